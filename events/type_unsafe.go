@@ -1,0 +1,78 @@
+package events
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"time"
+	"unsafe"
+
+	"github.com/fermata-go/fermata/internal/clock"
+	"github.com/fermata-go/fermata/internal/event"
+)
+
+// A Type is a kind of event whose fields are those of the struct T.
+// Its methods are safe from any goroutine, and never block.
+type Type[T any] struct{ kind event.Kind }
+
+// An Option gives a type a default setting, which a subscriber's [Settings] may override.
+type Option func(*event.Setting)
+
+// WithThreshold leaves out spans shorter than d.
+func WithThreshold(d time.Duration) Option {
+	if d < 0 {
+		panic(fmt.Sprintf("events: WithThreshold(%v): a threshold cannot be negative", d))
+	}
+	return func(s *event.Setting) { s.Threshold = d }
+}
+
+// WithStack records where each event ends.
+func WithStack() Option { return func(s *event.Setting) { s.Stack = true } }
+
+// Define makes a type of event. It is meant for a package-level variable.
+//
+// T is a struct of at most 64 booleans, integers, floats, strings, durations and
+// times. The name is made of letters, digits and "._-/". Define panics, naming the
+// cause, if either is unfit or if the name was already defined in another way.
+func Define[T any](name string, options ...Option) *Type[T] {
+	var defaults event.Setting
+	for _, option := range options {
+		option(&defaults)
+	}
+	// A Type is its Kind, so that the check for "off" is a single load.
+	return (*Type[T])(unsafe.Pointer(event.Define(name, reflect.TypeFor[T](), event.General, defaults)))
+}
+
+// Enabled reports whether any subscriber wants the type. Use it to skip work
+// that only the event needs.
+func (t *Type[T]) Enabled() bool { return t.kind.Enabled() }
+
+// Begin starts timing an event. While the type is off it reads no clock, and the
+// span that it returns is never kept.
+func (t *Type[T]) Begin() (s Span[T]) {
+	if t.kind.Enabled() {
+		return Span[T]{&t.kind, clock.Now()}
+	}
+	return
+}
+
+// Emit records an instant. Thresholds do not apply to it.
+func (t *Type[T]) Emit(ctx context.Context, fields T) {
+	if t.kind.Enabled() {
+		t.kind.Instant(ctx, unsafe.Pointer(&fields))
+	}
+}
+
+// A Span is an event that has begun. One that is never ended costs nothing more.
+type Span[T any] struct {
+	kind  *event.Kind
+	start clock.Ticks
+}
+
+// End records the event, as a child of the OpenTelemetry span in ctx if there is
+// one. ctx is read only if the event is kept, and may have been cancelled.
+func (s Span[T]) End(ctx context.Context, fields T) {
+	if s.kind != nil {
+		s.kind.End(ctx, s.start, unsafe.Pointer(&fields))
+	}
+}

@@ -1,0 +1,31 @@
+package builtin
+
+import (
+	"time"
+
+	"github.com/fermata-go/fermata/internal/event"
+)
+
+// The events of the scheduler.
+var (
+	TaskQueue = define[TaskQueueFields]("task.queue", event.General, event.Setting{Threshold: time.Millisecond})
+	TaskRun   = define[TaskRunFields]("task.run", event.General, event.Setting{Threshold: time.Millisecond})
+)
+
+// TaskQueueFields covers one wait for a run slot.
+type TaskQueueFields struct {
+	Worker   string
+	WorkerID uint64
+	Group    string
+	Labels   string
+}
+
+// TaskRunFields covers a task from its acceptance to its end.
+type TaskRunFields struct {
+	Worker                       string
+	WorkerID                     uint64 // 0 if it never ran
+	Group                        string
+	Labels                       string
+	Run, Queued, Blocked, Paused time.Duration
+	Error                        string
+}

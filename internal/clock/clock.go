@@ -1,0 +1,131 @@
+// Package clock is the time source of the hot paths: the processor's cycle
+// counter where the kernel keeps its own time with it, and Go's monotonic clock
+// elsewhere. A reading is cheap and has no unit; a [Scale] gives it one later.
+package clock
+
+import (
+	"math"
+	"sync/atomic"
+	"time"
+)
+
+// Ticks is a reading of the clock, or the difference of two.
+type Ticks int64
+
+const (
+	// minBaseline is the shortest interval that a rate is measured over. A
+	// sample is good to about 50 ns, so the first rate is good to 1 in 2,000.
+	minBaseline = 100 * time.Microsecond
+
+	// tolerance is how far a scale may drift from the system's clock before it
+	// is replaced. It is well above a sample's error, so that noise does not
+	// reorder events that were converted at different times.
+	tolerance = 500 * time.Nanosecond
+
+	// maxSlew bounds a believable change of rate. NTP steers by at most 0.05%;
+	// more than this is a suspend or a migration, which says nothing of the rate.
+	maxSlew = 0.01
+)
+
+// A Scale converts ticks to time. It is immutable.
+type Scale struct {
+	anchor    sample
+	unixNano  int64   // the wall clock at anchor
+	nsPerTick float64 // exactly 1 without the counter
+}
+
+// A sample is one instant on both clocks.
+type sample struct {
+	ticks Ticks
+	time  time.Time
+}
+
+var (
+	epoch   = time.Now()
+	current atomic.Pointer[Scale]
+)
+
+// The first rate is measured at start-up, the one moment that is sure to be
+// outside every testing/synctest bubble.
+func init() {
+	from := takeSample()
+	for usesCounter && time.Since(from.time) < minBaseline {
+		continue
+	}
+	current.Store(first(from, takeSample()))
+}
+
+func monotonic() Ticks { return Ticks(time.Since(epoch)) }
+
+// takeSample keeps the tightest of a few tries, since any one may be interrupted.
+func takeSample() sample {
+	var best sample
+	width := Ticks(math.MaxInt64)
+	for range 5 {
+		before := Now()
+		t := time.Now()
+		if w := Now() - before; w < width {
+			best, width = sample{before + w/2, t}, w
+		}
+	}
+	return best
+}
+
+// Current returns the latest scale, which is good for durations at any time.
+func Current() *Scale { return current.Load() }
+
+// Sync returns a scale that agrees with the system's clock now.
+func Sync() *Scale {
+	s, now := current.Load(), takeSample()
+	// Only a testing/synctest bubble has no monotonic reading. Its fake time must
+	// not reach the scale that the whole process shares.
+	if now.time == now.time.Round(0) { //nolint:staticcheck // Equal ignores that reading
+		return s
+	}
+	if next := s.follow(now); next != s {
+		current.CompareAndSwap(s, next)
+	}
+	return current.Load()
+}
+
+func first(from, to sample) *Scale {
+	s := &Scale{anchor: to, unixNano: to.time.UnixNano(), nsPerTick: 1}
+	if usesCounter {
+		s.nsPerTick = rate(from, to)
+	}
+	return s
+}
+
+func rate(from, to sample) float64 {
+	return float64(to.time.Sub(from.time)) / float64(to.ticks-from.ticks)
+}
+
+// follow returns s if it still predicts now, else a scale anchored at now.
+func (s *Scale) follow(now sample) *Scale {
+	wall := now.time.UnixNano()
+	if time.Duration(s.UnixNano(now.ticks)-wall).Abs() <= tolerance {
+		return s
+	}
+	next := &Scale{anchor: now, unixNano: wall, nsPerTick: s.nsPerTick}
+	if s.nsPerTick != 1 && now.time.Sub(s.anchor.time) >= minBaseline {
+		if r := rate(s.anchor, now); math.Abs(r/s.nsPerTick-1) < maxSlew {
+			next.nsPerTick = r
+		}
+	}
+	return next
+}
+
+// Duration converts a difference of readings.
+func (s *Scale) Duration(d Ticks) time.Duration {
+	return time.Duration(float64(d) * s.nsPerTick)
+}
+
+// Ticks converts a duration, saturating at decades.
+func (s *Scale) Ticks(d time.Duration) Ticks {
+	return Ticks(min(float64(d)/s.nsPerTick, math.MaxInt64/4))
+}
+
+// UnixNano converts a reading to wall-clock time.
+func (s *Scale) UnixNano(t Ticks) int64 {
+	return s.unixNano + int64(s.Duration(t-s.anchor.ticks))
+}

@@ -1,0 +1,16 @@
+//go:build !purego
+
+#include "textflag.h"
+
+// func Now() Ticks
+TEXT ·Now(SB), NOSPLIT, $0-8
+	CMPB ·usesCounter(SB), $0
+	JEQ  untrusted
+	RDTSC
+	SHLQ $32, DX
+	ORQ  DX, AX
+	MOVQ AX, ret+0(FP)
+	RET
+
+untrusted:
+	JMP ·monotonic(SB)

@@ -1,0 +1,8 @@
+//go:build !linux || !(amd64 || arm64) || purego
+
+package clock
+
+const usesCounter = false
+
+// Now reads the clock.
+func Now() Ticks { return monotonic() }

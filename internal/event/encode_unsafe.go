@@ -1,0 +1,120 @@
+package event
+
+import (
+	"math"
+	"reflect"
+	"time"
+	"unicode/utf8"
+	"unsafe"
+)
+
+// A record is a sequence of 64-bit words:
+//
+//	header   kind id<<32 | flags<<24 | length in words
+//	start    ticks
+//	end      ticks
+//	body     a word per field (two for a time), then the strings' bytes;
+//	         a string's word is its byte offset in the body<<32 | its length
+//	stack    a stack.ID, if flagStack
+//	span     trace id and span id, if flagSpan
+const (
+	headerWords = 3
+	spanWords   = 3
+	lengthMask  = 1<<24 - 1
+
+	flagSpan    = 1 << 24
+	flagStack   = 1 << 25
+	flagSampled = 1 << 26
+	flagRandom  = 1 << 27
+)
+
+const (
+	// MaxString is how many bytes of a string are kept.
+	MaxString = 4 << 10
+	// CutMark follows what is kept of a longer string.
+	CutMark = "…"
+)
+
+// kept returns the part of s that is recorded, which never ends inside a character.
+func kept(s string) string {
+	if len(s) <= MaxString {
+		return s
+	}
+	n := MaxString
+	for n > MaxString-utf8.UTFMax+1 && !utf8.RuneStart(s[n]) {
+		n--
+	}
+	return s[:n]
+}
+
+// bodyWords returns the room that the struct at p needs.
+func (s *Schema) bodyWords(p unsafe.Pointer) int {
+	n := 0
+	for _, offset := range s.strings {
+		if size := len(*(*string)(unsafe.Add(p, offset))); size <= MaxString {
+			n += size
+		} else {
+			n += MaxString + len(CutMark)
+		}
+	}
+	return s.words + (n+7)/8
+}
+
+// encode writes the struct at p to body, whose length came from bodyWords.
+func (s *Schema) encode(body []uint64, p unsafe.Pointer) {
+	bytes, used := asBytes(body), 8*s.words
+	for i := range s.Fields {
+		f := &s.Fields[i]
+		at := unsafe.Add(p, f.offset)
+		switch f.Type {
+		case String:
+			text := *(*string)(at)
+			n := copy(bytes[used:], kept(text))
+			if n < len(text) {
+				n += copy(bytes[used+n:], CutMark)
+			}
+			body[f.word] = uint64(used)<<32 | uint64(n)
+			used += n
+		case Time:
+			t := (*time.Time)(at)
+			body[f.word], body[f.word+1] = uint64(t.Unix()), uint64(t.Nanosecond())
+		default:
+			body[f.word] = widen(f.source, at)
+		}
+	}
+}
+
+func widen(kind reflect.Kind, p unsafe.Pointer) uint64 {
+	switch kind {
+	case reflect.Bool, reflect.Uint8:
+		return uint64(*(*uint8)(p))
+	case reflect.Uint16:
+		return uint64(*(*uint16)(p))
+	case reflect.Uint32:
+		return uint64(*(*uint32)(p))
+	case reflect.Uint, reflect.Uintptr:
+		return uint64(*(*uint)(p))
+	case reflect.Int8:
+		return uint64(*(*int8)(p))
+	case reflect.Int16:
+		return uint64(*(*int16)(p))
+	case reflect.Int32:
+		return uint64(*(*int32)(p))
+	case reflect.Int:
+		return uint64(*(*int)(p))
+	case reflect.Float32:
+		return math.Float64bits(float64(*(*float32)(p)))
+	default:
+		return *(*uint64)(p)
+	}
+}
+
+func asBytes(words []uint64) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(words))), 8*len(words))
+}
+
+// text returns the string that word points to. It shares body, which never changes.
+func text(body []uint64, word uint64) string {
+	b := asBytes(body)[word>>32:][:uint32(word)]
+	return unsafe.String(unsafe.SliceData(b), len(b))
+}

@@ -1,0 +1,137 @@
+package event
+
+import (
+	"container/heap"
+	"time"
+
+	"github.com/fermata-go/fermata/internal/clock"
+	"github.com/fermata-go/fermata/internal/percpu"
+)
+
+// slabWords is how much memory records share, and so the most that keeping one
+// small record can pin.
+const slabWords = 1 << 10
+
+// A Reader takes records out of a sink. One goroutine uses it at a time.
+type Reader struct {
+	sink    *Sink
+	cursors [percpu.Max]*[classes]cursor
+	ready   cursorHeap
+	slab    []uint64
+}
+
+// A cursor is the reader's place in a lane.
+type cursor struct {
+	pool     *pool
+	block    *block
+	at, used int
+	end      clock.Ticks // of the record at the cursor
+}
+
+// NewReader returns the sink's one reader.
+func NewReader(s *Sink) *Reader { return &Reader{sink: s} }
+
+// Drain passes on every record emitted before the call, until yield returns
+// false. If yield panics, the next Drain goes on from the following record.
+//
+// Lanes are merged by end time, and records that end after the call began are
+// left for the next. That keeps a goroutine's events in order even when it moves
+// between lanes: if one ended before the cut-off, all before it were published.
+func (r *Reader) Drain(yield func(Record) bool) {
+	scale := clock.Sync()
+	cutoff := clock.Now()
+	r.gather()
+	kinds := allKinds()
+	for len(r.ready) > 0 {
+		c := r.ready[0]
+		// A record far in the future was stamped before the counter was reset.
+		if c.end > cutoff && c.end <= clock.Now()+scale.Ticks(time.Millisecond) {
+			return
+		}
+		words := c.block.words[c.at:]
+		header, start := words[0], clock.Ticks(words[1])
+		words = words[headerWords : header&lengthMask]
+		c.at += headerWords + len(words)
+		if int(header>>32) >= len(kinds) {
+			kinds = allKinds()
+		}
+		from := scale.UnixNano(start)
+		record := Record{
+			schema: &kinds[header>>32].Schema,
+			start:  from,
+			length: time.Duration(max(scale.UnixNano(c.end)-from, 0)),
+			flags:  uint32(header),
+			body:   r.keep(words),
+		}
+		if !c.peek() {
+			heap.Pop(&r.ready)
+		} else if len(r.ready) > 1 {
+			heap.Fix(&r.ready, 0)
+		}
+		if !yield(record) {
+			return
+		}
+	}
+}
+
+// gather fills ready with the lanes that have a record.
+func (r *Reader) gather() {
+	r.ready = r.ready[:0]
+	for cpu := range r.cursors {
+		sh := r.sink.shards[cpu].Load()
+		if sh == nil {
+			continue
+		}
+		if r.cursors[cpu] == nil {
+			r.cursors[cpu] = new([classes]cursor)
+		}
+		for class := range sh.lanes {
+			c := &r.cursors[cpu][class]
+			if c.block == nil {
+				c.pool, c.block = &r.sink.pools[class], sh.lanes[class].first.Swap(nil)
+			}
+			if c.block != nil && c.peek() {
+				r.ready = append(r.ready, c)
+			}
+		}
+	}
+	heap.Init(&r.ready)
+}
+
+// peek moves to the next record, and reports whether there is one.
+func (c *cursor) peek() bool {
+	for c.at == c.used {
+		next := c.block.next.Load() // before used: see invariant 2
+		if c.used = int(c.block.used.Load()); c.at < c.used {
+			break
+		}
+		if next == nil {
+			return false
+		}
+		c.pool.give(c.block)
+		c.block, c.at, c.used = next, 0, 0
+	}
+	c.end = clock.Ticks(c.block.words[c.at+2])
+	return true
+}
+
+// keep copies words out of their block, which will be written again.
+func (r *Reader) keep(words []uint64) []uint64 {
+	if len(r.slab) < len(words) {
+		r.slab = make([]uint64, max(slabWords, len(words)))
+	}
+	kept := r.slab[:len(words):len(words)]
+	r.slab = r.slab[copy(kept, words):]
+	return kept
+}
+
+type cursorHeap []*cursor
+
+func (h cursorHeap) Len() int           { return len(h) }
+func (h cursorHeap) Less(i, j int) bool { return h[i].end < h[j].end }
+func (h cursorHeap) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
+func (h *cursorHeap) Push(c any)        { *h = append(*h, c.(*cursor)) }
+func (h *cursorHeap) Pop() any {
+	*h = (*h)[:len(*h)-1]
+	return nil
+}

@@ -1,0 +1,158 @@
+package event
+
+import (
+	"sync/atomic"
+
+	"github.com/fermata-go/fermata/internal/percpu"
+)
+
+// blockWords makes a block 64 KiB: over a thousand small records between two
+// visits to the shared pool. A block grows to fit a larger record.
+const blockWords = 8 << 10
+
+// budgets is how many blocks a sink may have in each class, beside one per lane.
+// General's 32 MiB is 20 ms of one processor's fastest output, which is how long
+// Go may leave a reader waiting for its turn.
+var budgets = [classes]int{General: 512, Pause: 128, Stop: 64}
+
+// A Sink buffers the records that one reader wants.
+type Sink struct {
+	shards [percpu.Max]atomic.Pointer[shard]
+	pools  [classes]pool
+
+	// Filled is signalled when a block fills, or a record finds no room.
+	Filled chan struct{}
+
+	unsharded atomic.Uint64 // records dropped for want of a percpu index
+	selector  Selector      // guarded by registry
+}
+
+type shard struct {
+	lanes [classes]lane
+	_     [percpu.CacheLine]byte
+}
+
+// A lane is a queue of blocks from one percpu index to the reader.
+type lane struct {
+	tail    *block                // the writer's
+	first   atomic.Pointer[block] // handed to the reader, which takes it once
+	written percpu.Counter
+	dropped percpu.Counter
+}
+
+type block struct {
+	used  percpu.Counter // words published
+	next  atomic.Pointer[block]
+	words []uint64
+	_     [percpu.CacheLine - 40]byte
+}
+
+type pool struct {
+	free   chan *block
+	unmade atomic.Int32 // what is left of the budget
+}
+
+// NewSink returns a sink that wants nothing until Select. Blocks are made as needed.
+func NewSink() *Sink {
+	s := &Sink{Filled: make(chan struct{}, 1)}
+	for class, n := range budgets {
+		s.pools[class].free = make(chan *block, n)
+		s.pools[class].unmade.Store(int32(n))
+	}
+	return s
+}
+
+// lane returns the caller's lane with room for a record in its tail, or counts
+// the record as dropped and returns nil.
+func (s *Sink) lane(cpu int, class Class, words int) *lane {
+	if uint(cpu) < percpu.Max {
+		if sh := s.shards[cpu].Load(); sh != nil {
+			l := &sh.lanes[class]
+			if b := l.tail; b != nil && int(b.used.Load())+words <= len(b.words) {
+				return l
+			}
+		}
+	}
+	return s.extend(cpu, class, words)
+}
+
+func (s *Sink) extend(cpu int, class Class, words int) *lane {
+	if cpu >= percpu.Max {
+		s.unsharded.Add(1)
+		return nil
+	}
+	if s.shards[cpu].Load() == nil {
+		s.shards[cpu].Store(new(shard))
+	}
+	l := &s.shards[cpu].Load().lanes[class]
+	if l.tail == nil {
+		l.tail = new(block).fit(words)
+		l.first.Store(l.tail)
+		return l
+	}
+	b := s.pools[class].take()
+	if b != nil {
+		l.tail.next.Store(b.fit(words))
+		l.tail = b
+	} else {
+		l.dropped.Store(l.dropped.Load() + 1)
+		l = nil
+	}
+	select {
+	case s.Filled <- struct{}{}:
+	default:
+	}
+	return l
+}
+
+func (b *block) fit(words int) *block {
+	if len(b.words) < words {
+		b.words = make([]uint64, (words+blockWords-1)/blockWords*blockWords)
+	}
+	return b
+}
+
+func (p *pool) take() *block {
+	select {
+	case b := <-p.free:
+		return b
+	default:
+	}
+	for n := p.unmade.Load(); n > 0; n = p.unmade.Load() {
+		if p.unmade.CompareAndSwap(n, n-1) {
+			return new(block)
+		}
+	}
+	return nil
+}
+
+// give cannot block: each block given was replaced in its lane by one taken.
+func (p *pool) give(b *block) {
+	b.used.Store(0)
+	b.next.Store(nil)
+	p.free <- b
+}
+
+// Trim lets one spare block of each class go, so that a burst's memory is given back.
+func (s *Sink) Trim() {
+	const spare = 4
+	for i := range s.pools {
+		if p := &s.pools[i]; len(p.free) > spare && p.take() != nil {
+			p.unmade.Add(1)
+		}
+	}
+}
+
+// Counts returns how many records were buffered, and how many found no room.
+func (s *Sink) Counts() (written, dropped uint64) {
+	dropped = s.unsharded.Load()
+	for i := range s.shards {
+		if sh := s.shards[i].Load(); sh != nil {
+			for class := range sh.lanes {
+				written += sh.lanes[class].written.Load()
+				dropped += sh.lanes[class].dropped.Load()
+			}
+		}
+	}
+	return written, dropped
+}

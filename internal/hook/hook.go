@@ -1,0 +1,48 @@
+// Package hook joins package safepoint to the scheduler in package runtime,
+// without either showing the other's needs in its public API.
+package hook
+
+import (
+	"context"
+
+	"github.com/fermata-go/fermata/internal/clock"
+)
+
+// A Seat is the scheduler's side of a worker that runs only with a run slot.
+// Its methods are called by the worker's goroutine, holding no lock.
+type Seat interface {
+	// Context returns the task's context. Any goroutine may call it.
+	Context() context.Context
+	// Due reports whether the running worker should call Yield.
+	Due(now clock.Ticks) bool
+	// Yield ends the slice of a safe worker, and returns with a slot.
+	Yield()
+	// Release gives up the slot of a safe worker that is about to wait.
+	Release()
+	// Acquire waits for a slot, or returns false without one once abort is closed.
+	Acquire(abort <-chan struct{}) bool
+	// Held says that an operation now holds the worker, or no longer does.
+	Held(bool)
+}
+
+// API is the synchronizer's side. S and W are its Synchronizer and Worker, which
+// this package cannot name without an import cycle.
+type API[S, W any] struct {
+	// Run is Synchronizer.Run for a worker with a seat, which holds a slot. A
+	// detached worker has a goroutine of its own, so it waits out an operation
+	// whose context it has, where Run would fail.
+	Run func(s *S, ctx context.Context, name string, seat Seat, detached bool, fn func(*W) error) error
+	// Nudge makes w's next poll ask its seat whether it is due.
+	Nudge func(w *W)
+	// ID returns the worker_id of w's events.
+	ID func(w *W) uint64
+	// Pausing reports whether a stop is holding workers.
+	Pausing func(s *S) bool
+	// Nested returns ErrNested if ctx is that of an operation in progress.
+	Nested func(s *S, ctx context.Context) error
+	// Parent returns the seat of the running worker that ctx came from, or nil.
+	Parent func(s *S, ctx context.Context) Seat
+}
+
+// Safepoint is an API[safepoint.Synchronizer, safepoint.Worker], set by that package.
+var Safepoint any

@@ -1,0 +1,136 @@
+package label
+
+import (
+	"bytes"
+	"runtime"
+	"runtime/pprof"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/fermata-go/fermata/internal/stack"
+)
+
+// profileDepth is the least number of frames at which the profile may have cut a
+// stack: GODEBUG's profstackdepth defaults to 128.
+const profileDepth = 128
+
+// A Snapshot holds the stacks of all labelled goroutines at one instant.
+type Snapshot struct {
+	byWorker, byOuter map[ID][]*group
+	frames            map[string][]runtime.Frame // by a group's addresses
+}
+
+// A group is the goroutines that have one stack and one set of labels.
+type group struct {
+	count     int
+	addresses string
+}
+
+// Take profiles the process's goroutines. It calls taken as soon as it knows that
+// the instant has passed, which can be long before it returns.
+func Take(taken func()) *Snapshot {
+	p := &parser{taken: taken, snapshot: &Snapshot{
+		byWorker: map[ID][]*group{}, byOuter: map[ID][]*group{}, frames: map[string][]runtime.Frame{},
+	}}
+	_ = pprof.Lookup("goroutine").WriteTo(p, 1) // fails only if p does
+	return p.snapshot
+}
+
+// Stack returns the frames of the goroutine that wears id, or nil if that is not certain.
+//
+// Goroutines inherit labels, so the label alone is not proof. anchor names a
+// function that is on the wearer's stack and not on its children's.
+func (s *Snapshot) Stack(id ID, anchor string) []runtime.Frame {
+	if frames, n := s.find(s.byWorker[id], anchor, 1); n > 0 {
+		return frames
+	}
+	// The wearer may have put on another tag, through the same anchor or a different one.
+	// A child that put one on has only its own frame of a shared anchor.
+	times := 1
+	if stack.Own(anchor) {
+		times = 2
+	}
+	frames, _ := s.find(s.byOuter[id], anchor, times)
+	return frames
+}
+
+// find counts the goroutines that may have anchor on their stack so many times,
+// and returns the frames if there is exactly one.
+func (s *Snapshot) find(groups []*group, anchor string, times int) (frames []runtime.Frame, n int) {
+	for _, g := range groups {
+		candidate := s.framesOf(g)
+		anchors := 0
+		for _, f := range candidate {
+			if f.Function == anchor {
+				anchors++
+			}
+		}
+		if anchors >= times || strings.Count(g.addresses, "0x") >= profileDepth {
+			frames, n = candidate, n+g.count
+		}
+	}
+	if n != 1 {
+		return nil, n
+	}
+	return frames, n
+}
+
+func (s *Snapshot) framesOf(g *group) []runtime.Frame {
+	frames, ok := s.frames[g.addresses]
+	if !ok {
+		var pcs []uintptr
+		for word := range strings.FieldsSeq(g.addresses) {
+			pc, _ := strconv.ParseUint(word, 0, 64) // 0 names no frame
+			pcs = append(pcs, uintptr(pc))
+		}
+		frames = stack.Frames(pcs)
+		s.frames[g.addresses] = frames
+	}
+	return frames
+}
+
+// A parser reads the profile's text as it is written, without keeping it. It needs
+// two kinds of line:
+//
+//	3 @ 0x4711 0x4812
+//	# labels: {"fermata.worker":"7", "tenant":"a"}
+type parser struct {
+	snapshot *Snapshot
+	taken    func()
+	partial  []byte
+	last     *group
+}
+
+func (p *parser) Write(b []byte) (int, error) {
+	if p.taken != nil {
+		p.taken()
+		p.taken = nil
+	}
+	for line := range bytes.Lines(b) {
+		if p.partial = append(p.partial, line...); line[len(line)-1] == '\n' {
+			p.line(p.partial)
+			p.partial = p.partial[:0]
+		}
+	}
+	return len(b), nil
+}
+
+func (p *parser) line(line []byte) {
+	if labels, ok := bytes.CutPrefix(line, []byte("# labels: ")); ok && p.last != nil {
+		p.index(p.snapshot.byWorker, labels, workerKey)
+		p.index(p.snapshot.byOuter, labels, outerKey)
+	} else if count, addresses, ok := bytes.Cut(line, []byte(" @ ")); ok && line[0] != '#' {
+		n, _ := strconv.Atoi(string(count))
+		p.last = &group{n, string(addresses)}
+	}
+}
+
+// index cannot be misled by the host's labels, in which quotes are escaped.
+func (p *parser) index(by map[ID][]*group, labels []byte, key string) {
+	_, rest, _ := bytes.Cut(labels, slices.Concat([]byte(`"`), []byte(key), []byte(`":"`)))
+	value, _, _ := bytes.Cut(rest, []byte(`"`))
+	if id, err := strconv.ParseUint(string(value), 10, 64); err == nil {
+		by[ID(id)] = append(by[ID(id)], p.last)
+	}
+}

@@ -1,0 +1,148 @@
+// Package meter counts what the library does at the source, where no threshold or
+// full buffer can leave anything out, in bounded memory. Package tracing passes the
+// counts on to OpenTelemetry from a goroutine of its own.
+package meter
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/fermata-go/fermata/internal/clock"
+)
+
+// What is counted. The last two count occurrences, whose durations are zero.
+var (
+	TimeToSafepoint Histogram
+	OperationTime   Histogram
+	PauseTime       Histogram
+	QueueWait       Histogram
+	Attempts        Histogram
+	Stalls          Histogram
+)
+
+const (
+	// maxOperations bounds the series, should a program put ids in its operations' names.
+	maxOperations = 100
+	// Other stands for the operations past that many.
+	Other = "_OTHER"
+)
+
+// bounds are the buckets' inclusive upper edges: ten to a decade, from 100 ns to 800 s.
+var bounds = func() (b []time.Duration) {
+	for unit := time.Duration(1); unit <= time.Second; unit *= 10 {
+		for _, step := range []time.Duration{100, 125, 160, 200, 250, 320, 400, 500, 630, 800} {
+			b = append(b, step*unit)
+		}
+	}
+	return b
+}()
+
+// A Key names one series of a histogram. Parts that do not apply are empty.
+type Key struct{ Operation, Kind, Outcome string }
+
+// A Histogram holds what has been observed and not yet taken, for each reader.
+type Histogram struct {
+	readers atomic.Pointer[[]*Reader] // nil while there are none
+	change  sync.Mutex
+}
+
+// A Reader collects one histogram's observations until it is closed.
+type Reader struct {
+	histogram  *Histogram
+	mu         sync.Mutex
+	series     map[Key][]bucket
+	operations map[string]bool
+}
+
+type bucket struct {
+	count int64
+	sum   time.Duration
+}
+
+// Observe counts one duration. Without a reader it is one load.
+func (h *Histogram) Observe(key Key, d clock.Ticks) {
+	if h.readers.Load() != nil {
+		h.observe(key, d)
+	}
+}
+
+func (h *Histogram) observe(key Key, ticks clock.Ticks) {
+	d := clock.Current().Duration(max(ticks, 0))
+	i, _ := slices.BinarySearch(bounds, d)
+	if readers := h.readers.Load(); readers != nil {
+		for _, r := range *readers {
+			r.add(key, i, d)
+		}
+	}
+}
+
+func (r *Reader) add(key Key, i int, d time.Duration) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	buckets := r.series[key]
+	if buckets == nil {
+		if r.operations[key.Operation] || len(r.operations) < maxOperations {
+			r.operations[key.Operation] = true
+		} else {
+			key.Operation = Other
+		}
+		if buckets = r.series[key]; buckets == nil {
+			buckets = make([]bucket, len(bounds)+1)
+			r.series[key] = buckets
+		}
+	}
+	buckets[i].count++
+	buckets[i].sum += d
+}
+
+// NewReader starts collecting.
+func (h *Histogram) NewReader() *Reader {
+	r := &Reader{histogram: h, series: map[Key][]bucket{}, operations: map[string]bool{}}
+	h.edit(func(readers []*Reader) []*Reader { return append(readers, r) })
+	return r
+}
+
+// Close stops collecting. What was collected can still be taken.
+func (r *Reader) Close() {
+	r.histogram.edit(func(readers []*Reader) []*Reader {
+		return slices.DeleteFunc(readers, func(other *Reader) bool { return other == r })
+	})
+}
+
+func (h *Histogram) edit(fn func([]*Reader) []*Reader) {
+	h.change.Lock()
+	defer h.change.Unlock()
+	var readers []*Reader
+	if old := h.readers.Load(); old != nil {
+		readers = slices.Clone(*old)
+	}
+	if readers = fn(readers); len(readers) == 0 {
+		h.readers.Store(nil)
+	} else {
+		h.readers.Store(&readers)
+	}
+}
+
+// A Sample stands for Count observations of one bucket, whose mean was Seconds.
+type Sample struct {
+	Key
+	Count   int64
+	Seconds float64
+}
+
+// Take returns what has been observed since the last call.
+func (r *Reader) Take() (samples []Sample) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for key, buckets := range r.series {
+		for _, b := range buckets {
+			if b.count > 0 {
+				samples = append(samples, Sample{key, b.count, b.sum.Seconds() / float64(b.count)})
+			}
+		}
+		clear(buckets)
+	}
+	return samples
+}

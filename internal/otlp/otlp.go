@@ -1,0 +1,34 @@
+// Package otlp picks the OTLP exporter that the standard variables ask for.
+package otlp
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+)
+
+// variable returns the setting for traces, or else the one for all signals.
+func variable(name string) string {
+	return strings.TrimSpace(cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_"+name), os.Getenv("OTEL_EXPORTER_OTLP_"+name)))
+}
+
+// Configured reports whether the environment names an endpoint.
+func Configured() bool { return variable("ENDPOINT") != "" }
+
+// NewExporter returns a span exporter set up by the OTEL_EXPORTER_OTLP_* variables.
+func NewExporter(ctx context.Context) (sdktrace.SpanExporter, error) {
+	switch protocol := strings.ToLower(variable("PROTOCOL")); protocol {
+	case "", "http/protobuf":
+		return otlptracehttp.New(ctx)
+	case "grpc":
+		return otlptracegrpc.New(ctx)
+	default:
+		return nil, fmt.Errorf("the OTLP protocol is %q; use http/protobuf or grpc", protocol)
+	}
+}

@@ -1,0 +1,14 @@
+// Package percpu gives a goroutine brief, exclusive use of a small index, so that
+// data sharded by that index needs no lock and stays in one processor's cache.
+//
+// Between Pin and Unpin a goroutine must not block, panic or call foreign code.
+// What one holder of an index wrote is visible to the next.
+package percpu
+
+// Max bounds the indexes. Pin returns Max or more when it has none to give; the
+// caller still calls Unpin.
+const Max = 1024
+
+// CacheLine is the padding that keeps two values from sharing a line, or a pair
+// of lines that the processor fetches together.
+const CacheLine = 128

@@ -1,0 +1,99 @@
+package spans
+
+import (
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+
+	"github.com/fermata-go/fermata/internal/builtin"
+	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/stack"
+)
+
+const prefix = "fermata."
+
+// SlowKey marks the root of a stop, or a request's wait, that was slow or failed.
+const SlowKey = attribute.Key(prefix + "slow")
+
+// Text makes s fit for OTLP, where one invalid string fails a whole batch, the
+// host's spans with it.
+func Text(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }
+
+// A layout is the attribute keys of one kind of event.
+type layout struct {
+	keys     []attribute.Key // by field
+	builtin  bool
+	errField *event.Field
+}
+
+func newLayout(r event.Record) *layout {
+	l := &layout{builtin: builtin.Is(r.Schema().Name), errField: r.Find("error")}
+	for _, f := range r.Schema().Fields {
+		key := attribute.Key(prefix + f.Name)
+		if l.builtin {
+			switch f.Name {
+			case "worker_id":
+				key = semconv.ThreadIDKey
+			case "stack":
+				key = semconv.CodeStacktraceKey
+			case "error_type":
+				key = semconv.ErrorTypeKey
+			}
+		}
+		l.keys = append(l.keys, key)
+	}
+	return l
+}
+
+// attributes returns a record's fields. A built-in event's empty strings mean "none".
+func (l *layout) attributes(r event.Record) []attribute.KeyValue {
+	fields := r.Schema().Fields
+	attrs := make([]attribute.KeyValue, 0, len(fields)+2)
+	for i, key := range l.keys {
+		f := &fields[i]
+		if f.Type == event.String && (l.builtin || f == l.errField) && r.Text(f) == "" {
+			continue
+		}
+		attrs = append(attrs, attribute.KeyValue{Key: key, Value: value(r, f)})
+	}
+	worker, where := r.Worker(), r.Stack()
+	if worker != "" {
+		attrs = append(attrs, semconv.ThreadName(Text(worker)))
+	}
+	if l.builtin && r.Find("stack") != nil {
+		where = r.Text(r.Find("stack"))
+	} else if where != "" {
+		attrs = append(attrs, semconv.CodeStacktrace(Text(where)))
+	}
+	if f, ok := stack.CulpritFrame(stack.Parse(where)); ok {
+		attrs = append(attrs, semconv.CodeFunctionName(Text(f.Function)), semconv.CodeFilePath(Text(f.File)), semconv.CodeLineNumber(f.Line))
+	}
+	if r.Text(l.errField) != "" && (!l.builtin || r.Find("error_type") == nil) {
+		attrs = append(attrs, semconv.ErrorTypeOther)
+	}
+	return attrs
+}
+
+func value(r event.Record, f *event.Field) attribute.Value {
+	switch f.Type {
+	case event.Bool:
+		return attribute.BoolValue(r.Int(f) != 0)
+	case event.Float:
+		return attribute.Float64Value(r.Float(f))
+	case event.String:
+		return attribute.StringValue(Text(r.Text(f)))
+	case event.Duration:
+		return attribute.Float64Value(time.Duration(r.Int(f)).Seconds())
+	case event.Time:
+		return attribute.StringValue(r.Time(f).Format(time.RFC3339Nano))
+	case event.Uint:
+		if n := uint64(r.Int(f)); n > math.MaxInt64 { // OpenTelemetry has no unsigned integers
+			return attribute.StringValue(strconv.FormatUint(n, 10))
+		}
+	}
+	return attribute.Int64Value(r.Int(f))
+}

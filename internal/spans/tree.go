@@ -1,0 +1,234 @@
+package spans
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/fermata-go/fermata/internal/builtin"
+	"github.com/fermata-go/fermata/internal/event"
+)
+
+const (
+	// maxOpen bounds the stops that are waited for, and the roots remembered for links.
+	maxOpen = 256
+	// maxSyncs keeps a stop that retried for minutes within the budget: its tree shows
+	// the first attempts and the last.
+	maxSyncs = 64
+	// A pause waits for its stop's root, to link to it, but not so long that a tail
+	// sampler has decided on its request, nor past a bound on memory.
+	maxPauseWait = time.Second
+	maxPauses    = 4096
+)
+
+// A forest is the stops whose events are still coming.
+type forest struct {
+	open   map[int64]*tree
+	roots  map[int64]trace.SpanContext // of recent stops; invalid if not sampled
+	order  []int64                     // of roots, oldest first
+	pauses int                         // in all open trees
+
+	// Ending counts the stops whose function is over, and whose last held worker has
+	// yet to run again.
+	Ending atomic.Int64
+}
+
+type tree struct {
+	begin, operation, end *event.Record
+	syncs, stragglers     []event.Record
+	attempts              int64
+	pauses                []event.Record
+	stale                 bool // it had its end at the last Settle
+}
+
+func (t *tree) ending() bool { return t.operation != nil && t.end == nil }
+
+func (t *tree) whole() bool {
+	return t.begin != nil && t.operation != nil && t.end != nil &&
+		t.attempts == t.begin.Int(t.begin.Find("attempts")) &&
+		int64(len(t.stragglers)) == t.begin.Int(t.begin.Find("stragglers"))
+}
+
+func (t *tree) size() int { return 4 + len(t.syncs) + len(t.stragglers) }
+
+func (b *Builder) treeFor(id int64) *tree {
+	if b.open[id] == nil {
+		if len(b.open) >= maxOpen {
+			b.close(slices.Min(slices.Collect(maps.Keys(b.open))))
+		}
+		b.open[id] = new(tree)
+	}
+	return b.open[id]
+}
+
+func (b *Builder) addPart(id int64, r event.Record) {
+	t := b.treeFor(id)
+	wasEnding := t.ending()
+	switch r.Schema().Name {
+	case builtin.Begin.Name:
+		t.begin = &r
+	case builtin.Operation.Name:
+		t.operation = &r
+	case builtin.End.Name:
+		t.end = &r
+	case builtin.Straggler.Name:
+		t.stragglers = append(t.stragglers, r)
+	case builtin.Sync.Name:
+		t.attempts++
+		t.syncs = append(t.syncs[:min(len(t.syncs), maxSyncs-1)], r)
+	}
+	if t.ending() && !wasEnding {
+		b.Ending.Add(1)
+	} else if wasEnding && !t.ending() {
+		b.Ending.Add(-1)
+	}
+	if t.whole() {
+		b.close(id)
+	}
+}
+
+func (b *Builder) addPause(id int64, r event.Record) {
+	if !r.SpanContext().IsValid() {
+		return
+	}
+	if root, closed := b.roots[id]; closed || !b.Trees || b.pauses >= maxPauses {
+		b.pause(r, root)
+		return
+	}
+	t := b.treeFor(id)
+	t.pauses = append(t.pauses, r)
+	b.pauses++
+}
+
+func (b *Builder) pause(r event.Record, root trace.SpanContext) {
+	if root.IsValid() {
+		b.wait(r, trace.WithLinks(trace.Link{SpanContext: root}))
+	} else {
+		b.wait(r)
+	}
+}
+
+func (b *Builder) releasePauses(t *tree, root trace.SpanContext) {
+	pauses := t.pauses
+	t.pauses = nil
+	b.pauses -= len(pauses)
+	for _, r := range pauses {
+		b.pause(r, root)
+	}
+}
+
+// Settle gives up on what should have come by now: the parts of a stop that has
+// ended, and the root for a pause that ended a second before now.
+func (b *Builder) Settle(now time.Time) {
+	for id, t := range b.open {
+		if t.stale {
+			b.close(id)
+		} else if t.stale = t.end != nil; len(t.pauses) > 0 && now.Sub(t.pauses[0].End()).Abs() >= maxPauseWait {
+			b.releasePauses(t, trace.SpanContext{})
+		}
+	}
+}
+
+// ReleasePauses makes the spans of the pauses that wait for a root, without it.
+func (b *Builder) ReleasePauses() {
+	for _, t := range b.open {
+		b.releasePauses(t, trace.SpanContext{})
+	}
+}
+
+// Finish gives up on every stop that is not whole.
+func (b *Builder) Finish() {
+	for id := range b.open {
+		b.close(id)
+	}
+}
+
+func (b *Builder) close(id int64) {
+	t := b.open[id]
+	delete(b.open, id)
+	if t.ending() {
+		b.Ending.Add(-1)
+	}
+	var root trace.SpanContext
+	if t.whole() {
+		root = b.grow(t)
+	} else {
+		b.LeftOut.Add(uint64(t.size()))
+	}
+	if len(b.order) >= maxOpen {
+		delete(b.roots, b.order[0])
+		b.order = b.order[1:]
+	}
+	b.roots[id], b.order = root, append(b.order, id)
+	b.releasePauses(t, root)
+}
+
+// grow makes a whole tree's spans, and returns the root if it was sampled.
+//
+// The three phases follow each other by construction, so they are laid end to end
+// from their durations. A step of the wall clock then moves a tree, and cannot tear it.
+func (b *Builder) grow(t *tree) trace.SpanContext {
+	op := *t.operation
+	armed := t.begin.Start()
+	stopped := armed.Add(t.begin.Duration())
+	released := stopped.Add(op.Duration())
+	resumed := released.Add(t.end.Duration())
+	failure := op.Text(op.Find("error"))
+	if resumed.Sub(armed) < b.Threshold && failure == "" {
+		return trace.SpanContext{}
+	}
+
+	name := Text(op.Text(op.Find("operation")))
+	attrs := []attribute.KeyValue{
+		attribute.Int64(prefix+"safepoint_id", op.Int(op.Find("safepoint_id"))),
+		attribute.String(prefix+"operation", name),
+	}
+	if len(t.stragglers) > 0 {
+		worst := t.stragglers[0]
+		attrs = append(attrs, attribute.String(prefix+"straggler", Text(worst.Text(worst.Find("worker")))))
+	}
+	if failure != "" {
+		attrs = append(attrs, semconv.ErrorTypeKey.String(Text(op.Text(op.Find("error_type")))))
+	}
+	ctx, rank := context.Background(), plainStop
+	if resumed.Sub(armed) >= b.Slow || failure != "" || len(t.stragglers) > 0 {
+		ctx, rank, attrs = keep(ctx), slowStop, append(attrs, SlowKey.Bool(true))
+	}
+	if !b.budget.take(t.size(), rank) {
+		b.LeftOut.Add(uint64(t.size()))
+		return trace.SpanContext{}
+	}
+	options := []trace.SpanStartOption{trace.WithTimestamp(armed), trace.WithAttributes(attrs...)}
+	if requester := op.SpanContext(); requester.IsValid() {
+		options = append(options, trace.WithLinks(trace.Link{SpanContext: requester}))
+	}
+	ctx, root := b.tracer.Start(ctx, "safepoint "+name, options...)
+	if failure != "" {
+		root.SetStatus(codes.Error, Text(failure))
+	}
+
+	inBegin, begin := b.start(ctx, *t.begin, builtin.Begin.Name, armed)
+	for _, r := range slices.Concat(t.syncs, t.stragglers) {
+		length := min(r.Duration(), t.begin.Duration())
+		from := armed.Add(min(max(r.Start().Sub(armed), 0), t.begin.Duration()-length))
+		_, span := b.start(inBegin, r, r.Schema().Name, from)
+		b.end(span, from.Add(length))
+	}
+	b.end(begin, stopped)
+	_, span := b.start(ctx, op, operationName(op), stopped)
+	b.end(span, released)
+	_, span = b.start(ctx, *t.end, builtin.End.Name, released)
+	b.end(span, resumed)
+	b.end(root, resumed)
+	if !root.SpanContext().IsSampled() {
+		return trace.SpanContext{}
+	}
+	return root.SpanContext()
+}

@@ -1,0 +1,82 @@
+package stack
+
+import (
+	"fmt"
+	"path"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"sync"
+)
+
+// A Root is the return address in the function that a goroutine was started with.
+type Root uintptr
+
+// RootHere returns the calling goroutine's root, or 0 if its stack is very deep.
+func RootHere() Root {
+	var buf [2 * MaxDepth]uintptr
+	n := Walk(buf[:])
+	if n < 3 || n == len(buf) {
+		return 0
+	}
+	// Below the root is runtime.goexit, and a go statement with arguments adds a wrapper.
+	if f := runtime.FuncForPC(buf[n-2] - 1); f != nil && strings.Contains(f.Name(), ".gowrap") {
+		n--
+	}
+	return Root(buf[n-2])
+}
+
+// Function returns the name of the root function.
+func (r Root) Function() string {
+	if f := runtime.FuncForPC(uintptr(r) - 1); f != nil {
+		return f.Name()
+	}
+	return ""
+}
+
+var mainModule = sync.OnceValue(func() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return info.Main.Path
+	}
+	return ""
+})
+
+// Standard reports whether a function is in Go's standard library, whose import
+// paths have no dot in their first element.
+func Standard(function string) bool {
+	first, _, nested := strings.Cut(function, "/")
+	if !nested {
+		first, _, _ = strings.Cut(first, ".")
+	}
+	mainFirst, _, _ := strings.Cut(mainModule(), "/")
+	return !strings.Contains(first, ".") && first != "main" && first != "command-line-arguments" && first != mainFirst
+}
+
+// CulpritFrame returns the innermost frame that a user could change, or else the
+// innermost of all. It reports false if there are no frames.
+func CulpritFrame(frames []runtime.Frame) (runtime.Frame, bool) {
+	for _, f := range frames {
+		if !Standard(f.Function) && !Own(f.Function) {
+			return f, true
+		}
+	}
+	if len(frames) == 0 {
+		return runtime.Frame{}, false
+	}
+	return frames[0], true
+}
+
+// Culprit returns the [CulpritFrame] as "pkg.Function file.go:12", or "".
+func Culprit(frames []runtime.Frame) string {
+	f, ok := CulpritFrame(frames)
+	if !ok {
+		return ""
+	}
+	return fmt.Sprintf("%s %s:%d", ShortName(f.Function), path.Base(f.File), f.Line)
+}
+
+// ShortName leaves the directories out of a function's name.
+func ShortName(function string) string {
+	name, _, _ := strings.Cut(function, "[") // type arguments have paths of their own
+	return function[strings.LastIndexByte(name, '/')+1:]
+}

@@ -1,0 +1,53 @@
+package runtime
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/fermata-go/fermata/internal/builtin"
+	"github.com/fermata-go/fermata/internal/clock"
+	"github.com/fermata-go/fermata/internal/meter"
+)
+
+// labelText returns the task's labels as "key=value, key=value", sorted.
+func (t *Task) labelText() string {
+	labels := t.Labels()
+	if len(labels) == 0 {
+		return ""
+	}
+	pairs := slices.Sorted(maps.Keys(labels))
+	for i, key := range pairs {
+		pairs[i] += "=" + labels[key]
+	}
+	return strings.Join(pairs, ", ")
+}
+
+// emitQueue records the wait that ended with the current slice's start.
+func (r *runner) emitQueue() {
+	end := r.sliceStart
+	meter.QueueWait.Observe(meter.Key{}, end-r.queuedAt)
+	if builtin.TaskQueue.Wants(end - r.queuedAt) {
+		t := r.task
+		builtin.TaskQueue.Emit(t.ctx, r.queuedAt, end, builtin.TaskQueueFields{
+			Worker: t.name, WorkerID: r.workerID, Group: t.group.name, Labels: t.labelText(),
+		})
+	}
+}
+
+// emitRun records a task's life. For one that ran it comes just before the end, so
+// that whoever waited for the task can flush the event.
+func (t *Task) emitRun(workerID uint64, err error, now clock.Ticks) {
+	if !builtin.TaskRun.Wants(now - t.accepted) {
+		return
+	}
+	times := t.Times()
+	fields := builtin.TaskRunFields{
+		Worker: t.name, WorkerID: workerID, Group: t.group.name, Labels: t.labelText(),
+		Run: times.Run, Queued: times.Queued, Blocked: times.Blocked, Paused: times.Paused,
+	}
+	if err != nil {
+		fields.Error = err.Error()
+	}
+	builtin.TaskRun.Emit(t.ctx, t.accepted, now, fields)
+}

@@ -1,0 +1,161 @@
+package runtime
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/fermata-go/fermata/internal/clock"
+	"github.com/fermata-go/fermata/internal/list"
+	"github.com/fermata-go/fermata/safepoint"
+)
+
+// A Group is a set of tasks that compete for slots as one, such as a tenant's.
+// It needs no closing: the runtime knows of it only while it has tasks.
+type Group struct {
+	rt   *Runtime
+	name string
+	groupConfig
+
+	// Guarded by the runtime's lock.
+	link      list.Link[Group]
+	live      int
+	holding   int // slots, stuck holders' too
+	unstarted int
+	suspended bool
+	cause     error
+	heapIndex int     // -1 unless it is in the runtime's ready heap
+	vtime     float64 // slot time used, over weight
+	queues    [classes]queue
+	floor     float64 // the virtual time of the queues being served
+}
+
+// NewGroup returns a group. Names need not be unique.
+func (rt *Runtime) NewGroup(name string, options ...GroupOption) *Group {
+	g := &Group{rt: rt, name: name, groupConfig: groupConfig{1, math.MaxInt, defaultQueueLimit}, heapIndex: -1}
+	g.link.Item = g
+	for _, option := range options {
+		option(&g.groupConfig)
+	}
+	return g
+}
+
+// Name returns the group's name.
+func (g *Group) Name() string { return g.name }
+
+// Go queues fn as a task and returns without waiting. If it returns an error, the task
+// was not accepted. Otherwise fn is called once, unless the task is cancelled or ctx
+// ends before it starts.
+//
+// The worker's Context ends when ctx does, when the task is cancelled, and when fn
+// returns. The pprof labels in ctx are the task's labels.
+func (g *Group) Go(ctx context.Context, name string, fn func(*safepoint.Worker) error) (*Task, error) {
+	t, err := g.newTask(ctx, name, fn)
+	if err != nil {
+		return nil, err
+	}
+	rt := g.rt
+	rt.mu.Lock()
+	err = rt.accept(t, unstarted)
+	rt.unlock()
+	if err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// Run is Go and Wait on the caller's goroutine, to which a panic unwinds. It queues
+// ahead of tasks that Go has yet to start.
+//
+// With the Context of a running task, Run takes that task's slot and gives it back.
+func (g *Group) Run(ctx context.Context, name string, fn func(*safepoint.Worker) error) error {
+	rt := g.rt
+	if err := synchronizer.Nested(rt.Synchronizer, ctx); err != nil {
+		return err
+	}
+	t, err := g.newTask(ctx, name, fn)
+	if err != nil {
+		return err
+	}
+	parent, _ := synchronizer.Parent(rt.Synchronizer, ctx).(*runner)
+	rt.mu.Lock()
+	r := rt.takeRunner(t)
+	r.borrowed = true
+	if err = rt.accept(t, woken); err != nil {
+		rt.spareRunner(r)
+	} else if parent != nil && !rt.holders.Holds(&t.link) {
+		rt.displace(parent, t)
+	}
+	rt.unlock()
+	if err != nil {
+		return err
+	}
+	return r.runBorrowed()
+}
+
+func (g *Group) newTask(ctx context.Context, name string, fn func(*safepoint.Worker) error) (*Task, error) {
+	if fn == nil {
+		panic(fmt.Sprintf("runtime: task %q has a nil function", name))
+	}
+	if err := endOf(ctx); err != nil {
+		return nil, err
+	}
+	now := clock.Now()
+	t := &Task{group: g, name: name, ctx: ctx, fn: fn, accepted: now, since: now}
+	t.link.Item = t
+	return t, nil
+}
+
+// Suspend keeps the group's tasks from running until Resume, new ones too. Those that
+// are running stop at their next safe point; Suspend does not wait for that.
+// After Close it does nothing.
+func (g *Group) Suspend() {
+	rt := g.rt
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	if rt.drained != nil {
+		return
+	}
+	g.suspended = true
+	rt.review(g)
+	for t := range rt.holders.All() {
+		if t.group == g {
+			t.runner.recall()
+		}
+	}
+	for i := range g.queues {
+		for t := range g.queues[i].All() {
+			if t.cause != nil {
+				rt.unwinding.PushBack(&t.link)
+			}
+		}
+	}
+}
+
+// Resume undoes Suspend. Tasks that were suspended one by one stay so.
+func (g *Group) Resume() {
+	rt := g.rt
+	rt.mu.Lock()
+	defer rt.unlock()
+	g.suspended = false
+	rt.review(g)
+	rt.dispatch(clock.Now(), nil)
+}
+
+// Cancel cancels each of the group's tasks, and makes it refuse new ones for good,
+// with cause or else [context.Canceled].
+func (g *Group) Cancel(cause error) {
+	if cause == nil {
+		cause = context.Canceled
+	}
+	rt := g.rt
+	rt.mu.Lock()
+	if g.cause == nil {
+		g.cause = cause
+	}
+	cause = g.cause
+	tasks := slices.DeleteFunc(rt.tasks(), func(t *Task) bool { return t.group != g })
+	rt.mu.Unlock()
+	cancelAll(tasks, cause)
+}

@@ -1,0 +1,11 @@
+//go:build !unix
+
+package runtime
+
+// Elsewhere a pipe cannot be waited on in the poller, so a slice's end serves timers
+// and goroutines, and sockets wait for Go's background check.
+type pipe struct{}
+
+func openPipe() *pipe         { return nil }
+func (*pipe) roundTrip() bool { return false }
+func (*pipe) close()          {}

@@ -1,0 +1,180 @@
+package runtime
+
+import (
+	"context"
+	"runtime/debug"
+	"runtime/pprof"
+	"sync/atomic"
+
+	"github.com/fermata-go/fermata/internal/clock"
+	"github.com/fermata-go/fermata/internal/percpu"
+	"github.com/fermata-go/fermata/safepoint"
+)
+
+// maxSpareRunners covers the tasks that a service usually has in progress.
+const maxSpareRunners = 256
+
+// A runner is a goroutine's part in the scheduler: all that a task needs only once
+// it has started. It runs one task after another for as long as it is given new ones.
+type runner struct {
+	rt     *Runtime
+	signal chan bool                     // see invariant 4
+	body   func(*safepoint.Worker) error // r.call, bound once
+
+	// The goroutine's own.
+	sliceStart, sliceEnd, turnEnd clock.Ticks
+	breathed                      clock.Ticks
+	workerID                      uint64
+
+	worker   atomic.Pointer[safepoint.Worker] // the latest that it ran; a stale nudge is harmless
+	beats    percpu.Counter                   // its looks at the clock
+	between  atomic.Bool                      // it holds a slot, but is not in the task's code
+	recalled atomic.Bool                      // it must yield at its next poll
+	stuck    atomic.Bool                      // its slot is lent; written under the runtime's lock
+
+	// Guarded by the runtime's lock. Its own goroutine may read task without.
+	task        *Task
+	ctx         context.Context // made on demand
+	cancel      context.CancelCauseFunc
+	queuedAt    clock.Ticks
+	silence     silence
+	borrowed    bool  // the goroutine is Run's caller
+	displaced   *Task // the parent whose slot it took
+	displacedBy *Task
+
+	// Handed from grantAndWake to unlock.
+	next   *runner
+	unborn bool // it needs a goroutine
+
+	_ [percpu.CacheLine]byte
+}
+
+func (rt *Runtime) takeRunner(t *Task) *runner {
+	var r *runner
+	if last := len(rt.spares) - 1; last >= 0 {
+		r, rt.spares = rt.spares[last], rt.spares[:last]
+	} else {
+		r = &runner{rt: rt, signal: make(chan bool, 1)}
+		r.body = r.call
+	}
+	r.task, t.runner, r.borrowed = t, r, false
+	return r
+}
+
+func (rt *Runtime) spareRunner(r *runner) {
+	r.task = nil
+	if len(rt.spares) < maxSpareRunners {
+		rt.spares = append(rt.spares, r)
+	}
+}
+
+// serve is the goroutine of tasks that Go started.
+func (r *runner) serve() {
+	now := clock.Now()
+	r.breathed = now
+	returned := false
+	defer func() {
+		if returned {
+			return
+		}
+		err := errGoexit
+		if value := recover(); value != nil {
+			e := &PanicError{Task: r.task.name, Value: value, Stack: string(debug.Stack())}
+			err = e
+			// If the report panics in turn, that ends the process as intended.
+			defer func() { r.finish(err, false) }()
+			r.rt.onPanic(e)
+			return
+		}
+		r.finish(err, false)
+	}()
+	for more := true; more; {
+		// Tasks too short to reach a slice's end would never let the host in.
+		if now-r.breathed >= r.rt.sliceTicks {
+			now = r.breathe()
+		}
+		pprof.SetGoroutineLabels(r.task.ctx)
+		now, more = r.finish(r.execute(now), true)
+	}
+	returned = true
+}
+
+// runBorrowed is the rest of Run, once its task has been accepted.
+func (r *runner) runBorrowed() (err error) {
+	t := r.task
+	if granted, _ := r.park(nil); !granted {
+		r.rt.mu.Lock()
+		defer r.rt.mu.Unlock()
+		r.rt.spareRunner(r)
+		return t.err
+	}
+	err = errUnwind
+	defer func() {
+		r.finish(err, false)
+		err = t.err
+	}()
+	return r.execute(clock.Now())
+}
+
+func (r *runner) execute(now clock.Ticks) error {
+	t := r.task
+	r.workerID, r.turnEnd = 0, 0
+	r.startSlice(now)
+	return synchronizer.Run(r.rt.Synchronizer, t.ctx, t.name, r, !r.borrowed, r.body)
+}
+
+func (r *runner) call(w *safepoint.Worker) error {
+	if r.worker.Load() != w {
+		r.worker.Store(w)
+	}
+	r.workerID = synchronizer.ID(w)
+	r.emitQueue()
+	return r.task.fn(w)
+}
+
+// finish ends the runner's task. If the runner is willing, it may be given another;
+// if it is not given one, the caller must not touch it again.
+func (r *runner) finish(err error, willing bool) (now clock.Ticks, more bool) {
+	rt, t := r.rt, r.task
+	if err != nil {
+		err = r.explain(err)
+	}
+	now = clock.Now()
+	t.emitRun(r.workerID, err, now)
+
+	rt.mu.Lock()
+	cancel := r.cancel
+	if cancel != nil {
+		r.ctx, r.cancel = nil, nil
+	}
+	rt.end(t, err, now)
+	if r.displaced != nil {
+		rt.reinstate(r.displaced, t, now)
+	}
+	r.task, r.displaced, r.displacedBy = nil, nil, nil
+	if r.recalled.Load() {
+		r.recalled.Store(false)
+	}
+	if willing {
+		rt.dispatch(now, r)
+	} else {
+		rt.dispatch(now, nil)
+	}
+	if more = r.task != nil; !more {
+		rt.spareRunner(r)
+	}
+	rt.unlock()
+
+	if cancel != nil {
+		cancel(errEnded)
+	}
+	return now, more
+}
+
+// explain adds to a context's error the cause that it hides.
+func (r *runner) explain(err error) error {
+	if !isContextError(err) {
+		return err
+	}
+	return withCause(err, context.Cause(r.Context()))
+}

@@ -1,0 +1,186 @@
+package runtime
+
+import (
+	"context"
+	"runtime"
+	"slices"
+
+	"github.com/fermata-go/fermata/internal/clock"
+	"github.com/fermata-go/fermata/internal/explore"
+	"github.com/fermata-go/fermata/internal/hook"
+	"github.com/fermata-go/fermata/internal/list"
+	"github.com/fermata-go/fermata/internal/meter"
+	"github.com/fermata-go/fermata/internal/percpu"
+	"github.com/fermata-go/fermata/safepoint"
+)
+
+var synchronizer = hook.Safepoint.(hook.API[safepoint.Synchronizer, safepoint.Worker])
+
+// A Runtime runs tasks on a few run slots, in time slices. Each task is a worker of
+// the embedded synchronizer. Its methods are safe from any goroutine.
+type Runtime struct {
+	*safepoint.Synchronizer
+
+	config
+	sliceTicks clock.Ticks
+	maxDebt    float64 // in ticks
+	main       *Group
+	network    network
+	_          [percpu.CacheLine]byte
+
+	// mu guards the rest, and every group and task: see scheduler.go.
+	mu         explore.Mutex
+	slots      int
+	loans      int // holders that are stuck
+	live       int // tasks accepted and not ended
+	holders    list.List[Task]
+	ready      groupHeap
+	floor      float64 // the virtual time of the groups being served
+	granted    *runner // those to be woken by unlock
+	spares     []*runner
+	unwinding  list.List[Task] // queued, and cancelled in a suspended group
+	aside      list.List[Task] // blocked, or suspended one by one
+	groups     list.List[Group]
+	processors int
+	monitor    monitor
+	drained    chan struct{} // made by Close, and closed when live is zero
+}
+
+// New returns a runtime. It has no goroutine, timer or file while it has no task.
+func New(options ...Option) *Runtime {
+	rt := &Runtime{config: config{slice: defaultSlice, loanLimit: defaultLoans, onPanic: logPanic}}
+	for _, option := range options {
+		option(&rt.config)
+	}
+	rt.Synchronizer = safepoint.New(rt.safepoint...)
+	rt.sliceTicks = clock.Current().Ticks(rt.slice)
+	rt.maxDebt = float64(clock.Current().Ticks(max(maxDebt, 2*rt.slice)))
+	rt.main = rt.NewGroup("default", rt.group...)
+	rt.followProcessors()
+	meter.Watch(rt, func(rt *Runtime, g *meter.Gauges) {
+		stats := rt.Stats()
+		g.Queued += int64(stats.Queued)
+		g.Loans += int64(stats.Loans)
+	})
+	return rt
+}
+
+func (rt *Runtime) followProcessors() {
+	rt.processors = runtime.GOMAXPROCS(0)
+	if rt.slots = rt.fixedSlots; rt.slots == 0 {
+		rt.slots = rt.processors
+	}
+}
+
+// Go is [Group.Go] in the default group.
+func (rt *Runtime) Go(ctx context.Context, name string, fn func(*safepoint.Worker) error) (*Task, error) {
+	return rt.main.Go(ctx, name, fn)
+}
+
+// Run is [Group.Run] in the default group. For a worker that needs no run slot, call
+// rt.Synchronizer.Run.
+func (rt *Runtime) Run(ctx context.Context, name string, fn func(*safepoint.Worker) error) error {
+	return rt.main.Run(ctx, name, fn)
+}
+
+// Tasks returns the tasks that have not ended, starting with those that hold a slot.
+// It answers during a pause.
+func (rt *Runtime) Tasks() []*Task {
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	return rt.tasks()
+}
+
+func (rt *Runtime) tasks() []*Task {
+	tasks := make([]*Task, 0, rt.live)
+	for _, l := range []*list.List[Task]{&rt.holders, &rt.unwinding, &rt.aside} {
+		tasks = slices.AppendSeq(tasks, l.All())
+	}
+	for g := range rt.groups.All() {
+		for i := range g.queues {
+			tasks = slices.AppendSeq(tasks, g.queues[i].All())
+		}
+	}
+	return tasks
+}
+
+// Stats counts a runtime's slots and tasks at one instant.
+type Stats struct {
+	Slots   int
+	Loans   int // slots lent beyond Slots, because their holders are stuck
+	Running int // tasks that hold a slot
+	Queued  int // tasks that wait for one, those of suspended groups too
+	Tasks   int // all that have not ended
+}
+
+// Stats returns the current counts. It answers during a pause.
+func (rt *Runtime) Stats() Stats {
+	rt.mu.Lock()
+	defer rt.unlock()
+	rt.followProcessors()
+	rt.dispatch(clock.Now(), nil)
+	return Stats{
+		Slots: rt.slots, Loans: rt.loans, Running: rt.holders.Len(),
+		Queued: rt.live - rt.holders.Len() - rt.aside.Len(), Tasks: rt.live,
+	}
+}
+
+// Close refuses new tasks, resumes suspended ones, and waits for all to end. If ctx
+// ends first it cancels the rest with [ErrClosed] as the cause, and returns a
+// [*CloseError] without waiting for them. It may be called more than once, but not by
+// a task, which would wait for itself. The synchronizer stays usable.
+func (rt *Runtime) Close(ctx context.Context) error {
+	if err := synchronizer.Nested(rt.Synchronizer, ctx); err != nil {
+		return err
+	}
+	select {
+	case <-rt.beginClose():
+		return nil
+	case <-ctx.Done():
+	}
+	tasks := rt.Tasks()
+	if len(tasks) == 0 {
+		return nil
+	}
+	e := &CloseError{Tasks: make([]string, len(tasks)), Err: ctx.Err()}
+	for i, t := range tasks {
+		e.Tasks[i] = t.name
+	}
+	cancelAll(tasks, ErrClosed)
+	return e
+}
+
+// cancelAll goes from last to first, so that a running task's end starts no queued one.
+func cancelAll(tasks []*Task, cause error) {
+	for _, t := range slices.Backward(tasks) {
+		t.Cancel(cause)
+	}
+}
+
+func (rt *Runtime) beginClose() <-chan struct{} {
+	rt.mu.Lock()
+	defer rt.unlock()
+	if rt.drained != nil {
+		return rt.drained
+	}
+	rt.drained = make(chan struct{})
+	for g := range rt.groups.All() {
+		g.suspended = false
+		rt.review(g)
+	}
+	now := clock.Now()
+	for t := range rt.aside.All() {
+		t.resume()
+	}
+	rt.dispatch(now, nil)
+	rt.finishClose()
+	return rt.drained
+}
+
+// finishClose is called whenever Close begins or a task ends.
+func (rt *Runtime) finishClose() {
+	if rt.drained != nil && rt.live == 0 {
+		rt.stopMonitor()
+		close(rt.drained)
+	}
+}

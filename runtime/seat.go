@@ -1,0 +1,181 @@
+package runtime
+
+// A runner is its worker's hook.Seat.
+
+import (
+	"context"
+
+	"github.com/fermata-go/fermata/internal/clock"
+)
+
+// Context makes the task's own context, which most tasks never ask for.
+func (r *runner) Context() context.Context {
+	rt := r.rt
+	rt.mu.Lock()
+	t, ctx := r.task, r.ctx
+	rt.mu.Unlock()
+	if ctx != nil {
+		return ctx
+	}
+	var own struct {
+		ctx    context.Context
+		cancel context.CancelCauseFunc
+	}
+	own.ctx, own.cancel = context.WithCancelCause(t.ctx)
+	rt.mu.Lock()
+	lost, cause := r.ctx != nil, t.cause
+	if !lost {
+		r.ctx, r.cancel = own.ctx, own.cancel
+	}
+	ctx = r.ctx
+	rt.mu.Unlock()
+	if lost || cause != nil {
+		own.cancel(cause)
+	}
+	return ctx
+}
+
+func (r *runner) Due(now clock.Ticks) bool {
+	r.beats.Store(r.beats.Load() + 1)
+	if r.stuck.Load() {
+		r.rt.mu.Lock()
+		r.rt.repay(r)
+		r.rt.startMonitor()
+		r.rt.mu.Unlock()
+	}
+	return now >= r.sliceEnd || r.recalled.Load()
+}
+
+// recall makes a holder yield at its next poll. The caller holds the runtime's lock.
+func (r *runner) recall() {
+	r.recalled.Store(true)
+	r.nudge()
+}
+
+func (r *runner) nudge() {
+	if w := r.worker.Load(); w != nil {
+		synchronizer.Nudge(w)
+	}
+}
+
+func (r *runner) Yield() {
+	rt, t := r.rt, r.task
+	r.between.Store(true)
+	now := r.breathe()
+	rt.mu.Lock()
+	keepTurn := rt.monitor.wary > 0 && now < r.turnEnd
+	r.leaveSlot(TaskQueued, now)
+	rt.enqueue(t, spent)
+	if q := &t.group.queues[spent]; q.Holds(&t.link) {
+		if keepTurn {
+			q.PushFront(&t.link)
+		}
+		rt.monitor.noteSliced(t)
+	}
+	rt.dispatch(now, nil)
+	rt.unlock()
+	r.park(nil)
+	r.resumed()
+}
+
+func (r *runner) leaveSlot(state TaskState, now clock.Ticks) {
+	r.rt.release(r.task, state, now)
+	r.displacedBy = nil
+	r.recalled.Store(false)
+	r.rt.monitor.progress = true
+}
+
+func (r *runner) Release() {
+	now := clock.Now()
+	r.rt.mu.Lock()
+	defer r.rt.unlock()
+	r.leaveSlot(TaskBlocked, now)
+	r.rt.dispatch(now, nil)
+}
+
+func (r *runner) Acquire(abort <-chan struct{}) bool {
+	rt, t := r.rt, r.task
+	now := clock.Now()
+	rt.mu.Lock()
+	if abort != nil && t.withheld() { // it would keep a mutex for as long as it is suspended
+		rt.mu.Unlock()
+		return false
+	}
+	rt.account(t, TaskQueued, now)
+	rt.enqueue(t, woken)
+	rt.dispatch(now, nil)
+	rt.unlock()
+	granted, waited := r.park(abort)
+	if !granted {
+		return false
+	}
+	// Tasks that only ever wait hand the processors to each other without a break.
+	if waited && rt.network.neglected(clock.Now(), rt.sliceTicks) {
+		r.breathe()
+	}
+	r.turnEnd = 0
+	r.resumed()
+	return true
+}
+
+// park waits for the signal that the queued task is due, or for abort.
+func (r *runner) park(abort <-chan struct{}) (granted, waited bool) {
+	select {
+	case granted = <-r.signal:
+		return granted, false
+	default:
+	}
+	rt, t := r.rt, r.task
+	for done := t.ctx.Done(); ; {
+		select {
+		case granted = <-r.signal:
+			return granted, true
+		case <-done:
+			t.Cancel(endOf(t.ctx)) // which ends any suspension
+			done = nil
+		case <-abort:
+			rt.mu.Lock()
+			queued := t.state == TaskQueued
+			if queued {
+				rt.release(t, TaskBlocked, clock.Now())
+			}
+			rt.mu.Unlock()
+			if queued {
+				return false, true
+			}
+			abort = nil // the signal is on its way
+		}
+	}
+}
+
+func (r *runner) resumed() {
+	r.startSlice(clock.Now())
+	r.emitQueue()
+}
+
+func (r *runner) startSlice(now clock.Ticks) {
+	r.sliceStart, r.sliceEnd = now, now+r.rt.sliceTicks
+	if now >= r.turnEnd {
+		r.turnEnd = now + waryTurn*r.rt.sliceTicks
+	}
+	r.between.Store(false)
+}
+
+func (r *runner) Held(held bool) {
+	rt, t := r.rt, r.task
+	now := clock.Now()
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	if !rt.holders.Holds(&t.link) { // displaced
+		return
+	}
+	if held {
+		rt.repay(r)
+		rt.account(t, TaskPaused, now)
+		return
+	}
+	r.sliceEnd += now - t.since // a pause is not the task's time
+	rt.account(t, TaskRunning, now)
+	r.silence = silence{}
+	rt.startMonitor()
+}

@@ -1,0 +1,92 @@
+package safepoint
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+
+	"github.com/fermata-go/fermata/internal/hook"
+	"github.com/fermata-go/fermata/internal/label"
+)
+
+// ErrNested is returned by Run, Enter and the operations when given the context of
+// a stop that is in progress on the same synchronizer: they would wait for it, and
+// it for them.
+var ErrNested = errors.New("safepoint: called with the context of a stop that is still in progress")
+
+// The context keys. Each holds its synchronizer, so that those of several can nest.
+type (
+	workerKey struct{ s *Synchronizer }
+	stopKey   struct{ s *Synchronizer }
+)
+
+// A workerContext records which stay of which worker a context came from.
+type workerContext struct {
+	context.Context
+	worker *Worker
+	seat   hook.Seat
+	ended  atomic.Bool // the stay is over, and the worker may be another Run's
+}
+
+func (c *workerContext) Value(key any) any {
+	if key == (workerKey{c.worker.s}) {
+		return c
+	}
+	if label.IsContextKey(key) && !c.ended.Load() {
+		// Else pprof.Do would take the worker's label off its goroutine.
+		return c.worker.tag.ID.On(c.Context).Value(key)
+	}
+	return c.Context.Value(key)
+}
+
+// Context returns the context of the outermost Enter, or of the Run or task.
+//
+// Pass it to work that this worker will wait for. A Run or Enter made with it is
+// not held while this worker runs, so the two cannot deadlock a stop.
+func (w *Worker) Context() context.Context {
+	if c := w.lent.Load(); c != nil {
+		return c
+	}
+	ctx := w.ctx
+	if ctx == nil {
+		return context.Background()
+	}
+	if w.seat != nil {
+		ctx = w.seat.Context()
+	}
+	w.lent.CompareAndSwap(nil, &workerContext{Context: ctx, worker: w, seat: w.seat}) // a handshake's callback may race
+	return w.lent.Load()
+}
+
+// runningAncestor returns the nearest running worker that ctx descends from, or nil.
+// The answer may be out of date at once, so it guides policy and never safety.
+func (s *Synchronizer) runningAncestor(ctx context.Context) *workerContext {
+	for {
+		c, _ := ctx.Value(workerKey{s}).(*workerContext)
+		if c == nil || c.worker.word.Load()&phaseMask == running && !c.ended.Load() {
+			return c
+		}
+		ctx = c.Context
+	}
+}
+
+// A stopContext is what a stop's function is given.
+type stopContext struct {
+	context.Context
+	s     *Synchronizer
+	ended atomic.Bool
+}
+
+func (c *stopContext) Value(key any) any {
+	if key == (stopKey{c.s}) && !c.ended.Load() {
+		return c
+	}
+	return c.Context.Value(key)
+}
+
+func (s *Synchronizer) nested(ctx context.Context) error {
+	if s.gate.Load() != nil && ctx.Value(stopKey{s}) != nil {
+		return ErrNested
+	}
+	return nil
+}

@@ -1,0 +1,133 @@
+package safepoint
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/fermata-go/fermata/internal/builtin"
+	"github.com/fermata-go/fermata/internal/clock"
+	"github.com/fermata-go/fermata/internal/meter"
+)
+
+// maxStragglerEvents keeps a stop with thousands of late workers to a readable tree.
+const maxStragglerEvents = 16
+
+// A ledger is what a stop remembers of its attempts, for its events and its error.
+// It belongs to the requester.
+type ledger struct {
+	first   *attempt
+	worst   []*debt // the longest late, longest first
+	recent  []*debt // the late workers of the last attempt that had any
+	seen    map[*Worker]*debt
+	elusive bool // late workers keep arriving before their stacks can be taken
+}
+
+// noteLate records the late workers of an attempt that is over.
+func (l *ledger) noteLate(a *attempt) {
+	if l.first == nil {
+		l.first = a
+	}
+	late := a.filter((*debt).late)
+	if len(late) == 0 {
+		return
+	}
+	if l.seen == nil {
+		l.seen = map[*Worker]*debt{}
+	}
+	l.recent, l.elusive = late, false
+	for _, d := range late {
+		if d.sighting.Load() != nil {
+			l.seen[d.worker] = d
+		} else if l.sightingOf(d) == nil && a.number > 1 {
+			l.elusive = true
+		}
+	}
+	l.worst = append(l.worst, late...)
+	now := clock.Now()
+	length := func(d *debt) clock.Ticks { return min(d.end(), now) - d.start() }
+	slices.SortStableFunc(l.worst, func(a, b *debt) int { return cmp.Compare(length(b), length(a)) })
+	l.worst = slices.Clone(l.worst[:min(len(l.worst), maxStragglerEvents)])
+}
+
+// sightingOf returns how d's worker was seen when it was late for an earlier attempt.
+// A Run's worker may be another Run's by now, and then has no past.
+func (l *ledger) sightingOf(d *debt) *sighting {
+	if earlier := l.seen[d.worker]; earlier != nil && earlier.stay == d.stay {
+		return earlier.sighting.Load()
+	}
+	return nil
+}
+
+// stragglersAtDeadline names those that the stop was given up for. If the deadline
+// fell between attempts, they are the ones that failed the last.
+func (l *ledger) stragglersAtDeadline(a *attempt) []Straggler {
+	l.noteLate(a)
+	late := a.filter(func(d *debt) bool { return d.owing() && d.late() })
+	if len(late) == 0 {
+		late = l.recent
+	}
+	if len(late) == 0 {
+		late = a.owing()
+	}
+	var stragglers []Straggler
+	for _, d := range late {
+		stragglers = append(stragglers, d.straggler(l.sightingOf(d)))
+	}
+	return stragglers
+}
+
+// blameFor names the workers that delayed a stop whose attempt a succeeded.
+func (l *ledger) blameFor(a *attempt) string {
+	if d := a.last.Load(); d != nil && d.late() {
+		return d.name
+	}
+	if len(l.worst) > 0 {
+		return l.worst[0].name
+	}
+	return ""
+}
+
+func (st *stop) emitSync(a *attempt, end clock.Ticks, late int) {
+	meter.Attempts.Observe(meter.Key{Operation: st.name}, 0)
+	builtin.Sync.Emit(context.Background(), a.armed, end, builtin.SyncFields{
+		SafepointID: st.id, Operation: st.name, Attempt: a.number, Running: a.running, Late: late,
+	})
+}
+
+// emitBegin emits safepoint.begin, and those of its parts that are still due.
+func (st *stop) emitBegin(a *attempt, cause error) {
+	outcome := outcomeOf(cause)
+	if cause == nil {
+		st.noteLate(a)
+		st.emitSync(a, st.start, 0)
+	}
+	meter.TimeToSafepoint.Observe(meter.Key{Operation: st.name, Outcome: outcome}, st.start-st.first.armed)
+	if builtin.Straggler.Enabled() {
+		for _, d := range st.worst {
+			st.emitStraggler(d)
+		}
+	}
+	var last string
+	if d := a.last.Load(); d != nil {
+		last = d.name
+	} else if cause == nil && len(st.worst) > 0 {
+		last = slices.MaxFunc(st.recent, func(a, b *debt) int { return cmp.Compare(a.end(), b.end()) }).name
+	}
+	builtin.Begin.Emit(context.Background(), st.first.armed, st.start, builtin.BeginFields{
+		SafepointID: st.id, Operation: st.name, Workers: st.first.workers, Running: st.first.running,
+		Attempts: a.number, Stragglers: len(st.worst), LastToArrive: last, Outcome: outcome,
+	})
+}
+
+func (st *stop) emitStraggler(d *debt) {
+	s := d.straggler(nil)
+	fields := builtin.StragglerFields{
+		SafepointID: st.id, Operation: st.name, Worker: d.name, WorkerID: uint64(d.worker.tag.ID),
+		Cause: string(s.Cause), Where: s.Where, Stack: s.Stack,
+	}
+	if !d.owing() {
+		fields.Poll = d.poll.Culprit()
+	}
+	builtin.Straggler.Emit(context.Background(), d.start(), min(d.end(), st.start), fields)
+}

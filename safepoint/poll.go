@@ -1,0 +1,117 @@
+package safepoint
+
+import (
+	"runtime"
+	"time"
+
+	"github.com/fermata-go/fermata/internal/clock"
+)
+
+const (
+	// maxFuel spreads the 25 ns of a look at the clock so thin that a poll stays
+	// under a nanosecond, yet polls that suddenly slow down are soon noticed.
+	maxFuel = 1024
+	// checkPeriod is how often a worker that watches the clock aims to read it.
+	checkPeriod = 20 * time.Microsecond
+	// yieldPeriod is how long a worker runs between yields while an operation waits
+	// for others. A yield costs about 0.5% of that.
+	yieldPeriod = 50 * time.Microsecond
+)
+
+// pace fits the number of polls between looks at the clock to how fast they come.
+type pace struct {
+	batch            int32
+	checked, yielded clock.Ticks
+}
+
+// Poll is a safe point: if an operation wants the worker, or its time slice is
+// over, it waits here. Otherwise it costs less than a nanosecond.
+func (w *Worker) Poll() {
+	w.fuel--
+	if w.fuel < 0 || w.word.Load()&pollMask != 0 {
+		w.poll()
+	}
+}
+
+func (w *Worker) poll() {
+	word := w.word.Load()
+	if word&phaseMask != running {
+		w.misuse("Poll")
+	}
+	if word&wantCheck != 0 {
+		w.shard.mu.Lock()
+		w.word.And(^wantCheck)
+		w.shard.mu.Unlock()
+		w.fuel = -1
+	}
+	due := w.fuel < 0 && w.refuel()
+	if w.critical != 0 {
+		return
+	}
+	if word&wantStop != 0 {
+		if w.excuse() {
+			return
+		}
+		due = false // being held is as good as yielding, and sooner over
+	} else if !due && word&wantVisit == 0 {
+		return
+	}
+	w.pause(due)
+}
+
+// pause makes the worker safe for as long as an operation or its scheduler wants.
+func (w *Worker) pause(due bool) {
+	w.arrive(waiting)
+	if due && w.seat != nil {
+		w.seat.Yield()
+	} else if due {
+		runtime.Gosched()
+		w.pace.yielded = clock.Now()
+	}
+	w.resume()
+}
+
+// excuse lets the worker run on through an attempt while one that it descends from
+// does: that one may be waiting for it, and the attempt cannot succeed yet anyway.
+func (w *Worker) excuse() bool {
+	if w.s.gate.Load() == nil || w.s.runningAncestor(w.ctx) == nil {
+		return false
+	}
+	w.shard.mu.Lock()
+	defer w.shard.mu.Unlock()
+	if w.owes != nil {
+		w.owes.since.Store(int64(clock.Now()))
+	}
+	return true
+}
+
+// refuel sets the countdown, and reports whether it is time to let others run.
+func (w *Worker) refuel() (due bool) {
+	p := &w.pace
+	if w.seat == nil && w.s.yielding.Load() == 0 {
+		w.fuel, p.batch = maxFuel, 0
+		return false
+	}
+	now, scale := clock.Now(), clock.Current()
+	switch elapsed := scale.Duration(now - p.checked); {
+	case elapsed < checkPeriod/2:
+		p.batch = min(2*p.batch+1, maxFuel)
+	case elapsed > checkPeriod:
+		p.batch = int32(time.Duration(p.batch) * checkPeriod / elapsed)
+	}
+	w.fuel, p.checked = p.batch, now
+	if w.seat != nil {
+		return w.seat.Due(now)
+	}
+	return scale.Duration(now-p.yielded) >= yieldPeriod
+}
+
+// Critical calls fn with no safe points: inside it Poll does nothing, and Blocking,
+// Sleep and Lock wait as a running worker. Use it to call code that polls while
+// guarded state is inconsistent. Operations wait for fn, so keep it short.
+func (w *Worker) Critical(fn func()) {
+	w.mustBeRunning("Critical")
+	w.critical++
+	defer func() { w.critical-- }()
+	fn()
+}

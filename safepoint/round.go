@@ -1,0 +1,152 @@
+package safepoint
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/fermata-go/fermata/internal/clock"
+	"github.com/fermata-go/fermata/internal/explore"
+	"github.com/fermata-go/fermata/internal/stack"
+)
+
+// A round is a set of workers that an operation waits for: those of one attempt,
+// one handshake or one grace period.
+type round struct {
+	s       *Synchronizer
+	pending atomic.Int64 // debts not yet paid, plus one while they are being made
+
+	// Exactly one is set.
+	attempt   *attempt
+	handshake *handshake
+	grace     *grace
+
+	crowding atomic.Int64 // a Duration: see probe
+	probed   atomic.Int64 // the Ticks by which all that were runnable had had a turn
+
+	mu       explore.Mutex
+	debts    []*debt
+	few      [4]debt // spares most rounds an allocation
+	made     int
+	timers   []*time.Timer
+	yielding bool // it has asked workers to
+	over     bool
+}
+
+// A debt is what one worker owes one round. It outlives the worker's stay, so it
+// has its own copy of the name.
+type debt struct {
+	round  *round
+	worker *Worker
+	name   string
+	stay   uint32 // which of the worker's Runs
+
+	since    atomic.Int64 // Ticks
+	settled  atomic.Int64 // Ticks; 0 until then
+	poll     stack.ID     // where a late worker arrived; written before settled
+	sighting atomic.Pointer[sighting]
+	ready    bool // it is in a handshake's ready list; guarded by that one's lock
+}
+
+// add makes a debt. The caller holds the lock of w's shard, and has frozen its phase.
+func (r *round) add(w *Worker, since clock.Ticks) *debt {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var d *debt
+	if r.made < len(r.few) {
+		d = &r.few[r.made]
+	} else {
+		d = new(debt)
+	}
+	r.made++
+	d.round, d.worker, d.name, d.stay = r, w, w.name, w.runs
+	d.since.Store(int64(since))
+	if len(r.debts) == cap(r.debts) && len(r.debts) >= 1024 {
+		// Children can come and go without end during one attempt.
+		r.debts = slices.DeleteFunc(r.debts, func(d *debt) bool { return !d.owing() && !d.late() })
+		r.debts = slices.Grow(r.debts, len(r.debts))
+	}
+	r.debts = append(r.debts, d)
+	return d
+}
+
+// settle records that the worker has done its part. The count is paid separately,
+// outside the shard's lock.
+func (d *debt) settle() {
+	now := clock.Now()
+	if d.round.attempt != nil && d.lateAt(now) {
+		d.poll = stack.Here()
+	}
+	d.settled.Store(int64(now) | 1)
+}
+
+func (d *debt) owing() bool { return d.settled.Load() == 0 }
+
+// end returns when the debt was settled, or now.
+func (d *debt) end() clock.Ticks {
+	if t := d.settled.Load(); t != 0 {
+		return clock.Ticks(t)
+	}
+	return clock.Now()
+}
+
+func (d *debt) start() clock.Ticks { return clock.Ticks(d.since.Load()) }
+
+func (d *debt) length() time.Duration { return clock.Current().Duration(d.end() - d.start()) }
+
+// late reports whether the worker took long enough to be called a straggler. A long
+// patience makes a stop wait for a slow worker, but does not make it punctual.
+func (d *debt) late() bool { return d.lateAt(d.end()) }
+
+func (d *debt) lateAt(t clock.Ticks) bool {
+	// The timer that ends an attempt was set just before its debts were made.
+	return clock.Current().Duration(t-d.start()) >= min(d.round.s.patience, defaultPatience)*9/10
+}
+
+func (r *round) filter(keep func(*debt) bool) []*debt {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var debts []*debt
+	for _, d := range r.debts {
+		if keep(d) {
+			debts = append(debts, d)
+		}
+	}
+	return debts
+}
+
+func (r *round) owing() []*debt { return r.filter((*debt).owing) }
+
+// after calls fn on its own goroutine in d, unless the round ends first.
+func (r *round) after(d time.Duration, fn func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.over {
+		r.timers = append(r.timers, time.AfterFunc(d, fn))
+	}
+}
+
+// askToYield makes workers yield the processor at their polls until the round ends.
+// Go gives each busy goroutine 10 ms, so thousands of them would starve the late ones.
+func (r *round) askToYield() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.over && !r.yielding {
+		r.yielding = true
+		r.s.yielding.Add(1)
+	}
+}
+
+// end stops the round's timers, and the yielding that it asked for.
+func (r *round) end() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.yielding {
+		r.s.yielding.Add(-1)
+	}
+	r.over, r.yielding = true, false
+	for _, t := range r.timers {
+		t.Stop()
+	}
+	r.timers = nil
+}

@@ -1,0 +1,69 @@
+package safepoint
+
+import "strconv"
+
+// A State is what a worker is doing, in the terms of Java's Thread.State.
+type State uint8
+
+// The states.
+const (
+	StateNew          State = iota // has never been inside
+	StateRunnable                  // running
+	StateBlocked                   // in Lock
+	StateWaiting                   // outside, held, queued for a run slot, or in Blocking
+	StateTimedWaiting              // in Sleep
+	StateTerminated                // closed, or its Run has returned
+)
+
+var stateNames = [...]string{"new", "runnable", "blocked", "waiting", "timed_waiting", "terminated"}
+
+func (s State) String() string {
+	if int(s) < len(stateNames) {
+		return stateNames[s]
+	}
+	return "State(" + strconv.Itoa(int(s)) + ")"
+}
+
+// A worker's word is one phase, in the low three bits, and any of the flags.
+// Running is zero so that Poll tests for misuse and for requests with one mask.
+const (
+	running  uint32 = iota // inside, and may touch guarded state
+	waiting                // inside and safe: held, queued, yielding or in Blocking
+	locking                // inside and safe, in Lock
+	sleeping               // inside and safe, in Sleep
+	fresh                  // outside, and has never been inside
+	outside                // outside
+	pooled                 // between two Runs
+	closed                 // for good
+
+	phaseMask uint32 = 7
+)
+
+const (
+	// permit lets the worker become running without its shard's lock.
+	permit uint32 = 8 << iota
+	// wantStop: the worker is running and owes an attempt its arrival.
+	wantStop
+	// wantVisit: a handshake has yet to finish with the worker.
+	wantVisit
+	// wantCheck: the scheduler wants the worker to look at the clock.
+	wantCheck
+	// wantGrace: a grace period waits for the worker.
+	wantGrace
+	// reading: another goroutine is reading the name of a Run's worker.
+	reading
+	// seen: a Run's worker is known outside that Run, so it is never reused.
+	seen
+	// uncached: a Run's worker is in no processor's cache.
+	uncached
+
+	pollMask = phaseMask | wantStop | wantVisit | wantCheck
+)
+
+var phaseStates = [phaseMask + 1]State{
+	running: StateRunnable, waiting: StateWaiting, locking: StateBlocked, sleeping: StateTimedWaiting,
+	fresh: StateNew, outside: StateWaiting, pooled: StateTerminated, closed: StateTerminated,
+}
+
+func isInside(word uint32) bool { return word&phaseMask <= sleeping }
+func isAlive(word uint32) bool  { return word&phaseMask < pooled }

@@ -1,0 +1,130 @@
+package safepoint
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/fermata-go/fermata/internal/builtin"
+	"github.com/fermata-go/fermata/internal/clock"
+)
+
+// Blocking calls fn with the worker safe, so that operations go ahead without it.
+// fn must not touch guarded state, or use the worker but for Context, Name and
+// State. Blocking waits out any pause before it returns or unwinds. what names the
+// wait in the worker.block event.
+func (w *Worker) Blocking(what string, fn func()) {
+	w.mustBeRunning("Blocking")
+	w.wait(what, waiting, fn)
+}
+
+// Sleep waits for d with the worker safe, or returns ctx's error once that ends.
+// Either way it waits out any pause before it returns.
+func (w *Worker) Sleep(ctx context.Context, d time.Duration) (err error) {
+	w.mustBeRunning("Sleep")
+	w.wait("sleep", sleeping, func() {
+		if err = ctx.Err(); err != nil {
+			return
+		}
+		if ctx.Done() == nil {
+			time.Sleep(d)
+			return
+		}
+		timer := time.NewTimer(d)
+		defer timer.Stop()
+		select {
+		case <-timer.C:
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+	})
+	return err
+}
+
+func (w *Worker) wait(what string, phase uint32, fn func()) {
+	if w.critical == 0 {
+		w.beginWait(phase)
+		defer w.endWait()
+	}
+	w.timeWait(what, fn)
+}
+
+func (w *Worker) beginWait(phase uint32) {
+	w.suspend(phase)
+	if w.seat != nil {
+		w.seat.Release()
+	}
+}
+
+func (w *Worker) endWait() {
+	if w.seat == nil && w.resumeQuickly() {
+		return
+	}
+	if w.word.Load()&phaseMask != waiting {
+		w.arrive(waiting)
+	}
+	if w.seat != nil {
+		w.seat.Acquire(nil)
+	}
+	w.resume()
+}
+
+func (w *Worker) timeWait(what string, fn func()) {
+	if !builtin.Block.Enabled() {
+		fn()
+		return
+	}
+	start := clock.Now()
+	fn()
+	builtin.Block.Emit(w.ctx, start, clock.Now(), builtin.BlockFields{Worker: w.name, WorkerID: uint64(w.tag.ID), On: what})
+}
+
+// Lock is a safe point that then locks mu, with the worker safe while it waits.
+// Use it for each mutex that any worker may own at a safe point; unlock as usual.
+//
+// The worker is never held while owning a mutex that it has only just won, so an
+// operation may lock one that workers were merely waiting for.
+func (w *Worker) Lock(mu sync.Locker) {
+	w.mustBeRunning("Lock")
+	w.Poll()
+	if w.critical != 0 {
+		mu.Lock()
+		return
+	}
+	try, canTry := mu.(interface{ TryLock() bool })
+	for !(canTry && try.TryLock()) && !w.contend(mu) {
+		continue
+	}
+}
+
+// contend waits for mu and returns running. If the worker could not run on at once
+// it has given mu up again, and reports false.
+func (w *Worker) contend(mu sync.Locker) (won bool) {
+	w.beginWait(locking)
+	seated := w.seat == nil
+	defer func() {
+		if !won && seated {
+			w.arrive(waiting)
+			w.resume()
+		} else if !won {
+			w.endWait()
+		}
+	}()
+	w.timeWait("lock", mu.Lock)
+	if !seated {
+		// A task keeps the mutex while it queues for a slot, or it might never have
+		// both at once; but not once an operation may want the mutex.
+		abort := w.s.interruption()
+		seated = w.s.gate.Load() == nil && w.word.Load()&wantVisit == 0 && w.seat.Acquire(abort)
+	}
+	if seated {
+		if won = w.resumeQuickly(); !won {
+			stop, visit := w.tryAdmit(w.ctx, nil)
+			won = stop == nil && visit == nil
+		}
+	}
+	if !won {
+		mu.Unlock()
+	}
+	return won
+}

@@ -1,0 +1,88 @@
+package safepoint
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/fermata-go/fermata/internal/label"
+	"github.com/fermata-go/fermata/internal/stack"
+)
+
+// watchedFunction is on the stack of a goroutine that runs a stop's function.
+const watchedFunction = stack.Module + "safepoint.(*watchdog).call"
+
+// A watchdog reports a stop's function that is still running at the deadline of its
+// context, or has run for the synchronizer's timeout.
+type watchdog struct {
+	st       *stop
+	deadline time.Time // the context's, if any
+	timer    *time.Timer
+	tag      label.Tag
+	began    atomic.Int64 // as a Duration since the request, plus one; 0 before, and -1 after
+}
+
+// startWatchdog is called before arming, because a new timer may wake a thread.
+func (st *stop) startWatchdog() *watchdog {
+	d := &watchdog{st: st}
+	d.tag.ID = label.ID(lastWorkerID.Add(1))
+	d.tag.Wear(st.ctx)
+	first := st.s.timeout
+	if !st.ownDeadline {
+		d.deadline, first = st.deadline, min(first, time.Until(st.deadline))
+	}
+	d.timer = time.AfterFunc(time.Hour, d.check) // check reads the field
+	d.timer.Reset(first)
+	return d
+}
+
+//go:noinline
+func (d *watchdog) call(ctx context.Context, fn func(context.Context) error) error {
+	d.began.Store(int64(time.Since(d.st.requested)) + 1)
+	defer d.began.Store(-1)
+	return fn(ctx)
+}
+
+func (d *watchdog) stop() {
+	d.began.Store(-1)
+	d.timer.Stop()
+	d.tag.Remove(d.st.ctx)
+}
+
+func (d *watchdog) check() {
+	st := d.st
+	began := time.Duration(d.began.Load())
+	if began < 0 {
+		return
+	}
+	if began == 0 { // still waiting for workers
+		d.timer.Reset(min(st.s.timeout, defaultPatienceLimit))
+		return
+	}
+	start := st.requested.Add(began - 1)
+	due := start.Add(st.s.timeout)
+	if !d.deadline.IsZero() {
+		due = earlier(due, d.deadline)
+	}
+	if wait := time.Until(due); wait > 0 {
+		d.timer.Reset(wait)
+		return
+	}
+	function := Straggler{Name: st.name, Late: time.Since(start)}
+	wait := st.s.camera.use(func() {
+		running := false
+		snapshot := label.Take(func() { running = d.began.Load() > 0 })
+		if frames := snapshot.Stack(d.tag.ID, watchedFunction); running && len(frames) > 0 {
+			s := newSighting(frames)
+			function.Stack, function.Where, function.Cause = s.stack, s.where, s.cause
+		}
+	})
+	if wait > 0 && time.Since(due) < 5*minCaptureRest { // the stack is worth a short wait
+		d.timer.Reset(minCaptureRest / 2)
+		return
+	}
+	st.s.report(&StallError{
+		Operation: st.name, Kind: st.kind, Waited: function.Late, Overrun: true,
+		Stragglers: []Straggler{function}, Err: context.DeadlineExceeded,
+	})
+}

@@ -1,0 +1,97 @@
+package tracing
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/spans"
+)
+
+// maxEndWait is how long Flush waits for the workers that a stop has released to run
+// again, which is what ends its tree. Only a very crowded process takes so long.
+const maxEndWait = time.Second
+
+// A Bridge turns events into spans and metrics, on goroutines of its own.
+// Its methods are safe from any goroutine.
+type Bridge struct {
+	builder  *spans.Builder
+	pump     *event.Pump
+	metrics  *metrics
+	flushing atomic.Int32 // Flush calls that want no pause kept back for its link
+	closing  atomic.Bool
+}
+
+// Stats counts a bridge's work.
+type Stats struct {
+	Spans   uint64 // given to the provider, which may still sample them out or lose them
+	LeftOut uint64 // spans over the budget, or of a stop that was seen only in part
+	Dropped uint64 // events lost to a full buffer, or to a Close that ran out of time
+}
+
+// Start turns events on and begins to pass them to the providers, which stay the
+// host's to flush and shut down.
+func Start(options ...Option) (*Bridge, error) {
+	c, err := newConfig(options)
+	if err != nil {
+		return nil, err
+	}
+	selector, made := spans.Select(c.settings.Select)
+	made.Slow, made.PerSecond = c.slow, c.budget
+	b := &Bridge{builder: spans.NewBuilder(c.tracers, made)}
+	if b.metrics, err = startMetrics(c.meters, b.builder); err != nil {
+		return nil, fmt.Errorf("tracing: making metrics: %w", err)
+	}
+	b.pump = event.StartPump(selector, b.builder.Add, b.settle)
+	return b, nil
+}
+
+func (b *Bridge) settle() {
+	switch {
+	case b.closing.Load():
+		b.builder.Finish()
+	case b.flushing.Load() > 0:
+		b.builder.ReleasePauses()
+	default:
+		b.builder.Settle(time.Now())
+	}
+}
+
+// Flush waits until the providers have been given all that happened before the call,
+// including the tree of each stop that has returned.
+func (b *Bridge) Flush(ctx context.Context) error {
+	if err := b.awaitEnds(ctx); err != nil {
+		return err
+	}
+	b.flushing.Add(1)
+	defer b.flushing.Add(-1)
+	if err := b.pump.Flush(ctx); err != nil {
+		return err
+	}
+	return b.metrics.flush(ctx)
+}
+
+func (b *Bridge) awaitEnds(ctx context.Context) error {
+	for start := time.Now(); ; time.Sleep(time.Millisecond) {
+		if err := b.pump.Flush(ctx); err != nil || b.builder.Ending.Load() == 0 || time.Since(start) >= maxEndWait {
+			return err
+		}
+	}
+}
+
+// Stats returns the counts so far.
+func (b *Bridge) Stats() Stats {
+	_, dropped := b.pump.Counts()
+	return Stats{b.builder.Made.Load(), b.builder.LeftOut.Load(), dropped}
+}
+
+// Close flushes the bridge and turns its events off. If ctx ends first it returns at
+// once, with an error that counts what was lost. Call it before the providers' Shutdown.
+func (b *Bridge) Close(ctx context.Context) error {
+	_ = b.awaitEnds(ctx) // if ctx has ended, so will the pump's Close
+	b.closing.Store(true)
+	return errors.Join(b.pump.Close(ctx), b.metrics.close(ctx))
+}

@@ -1,0 +1,192 @@
+package tracing
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/meter"
+	"github.com/fermata-go/fermata/internal/spans"
+)
+
+// boundaries, in seconds, are among those of package meter's finer buckets, so that
+// passing on a bucket's mean puts every observation in the right one.
+var boundaries = []float64{
+	1e-6, 2.5e-6, 5e-6, 1e-5, 2.5e-5, 5e-5, 1e-4, 2.5e-4, 5e-4,
+	1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10,
+}
+
+// metrics passes package meter's counts to a provider. It has its own goroutine, so
+// that a tracer provider that hangs does not stop it.
+type metrics struct {
+	feeds   []feed
+	passing sync.Mutex
+
+	flushes chan chan struct{}
+	closing chan struct{}
+	once    sync.Once
+	done    chan struct{}
+}
+
+type feed struct {
+	reader *meter.Reader
+	record func(meter.Sample, metric.MeasurementOption)
+}
+
+func startMetrics(provider metric.MeterProvider, builder *spans.Builder) (*metrics, error) {
+	m := &metrics{flushes: make(chan chan struct{}), closing: make(chan struct{}), done: make(chan struct{})}
+	otel := provider.Meter(spans.Scope)
+	err := errors.Join(
+		m.histogram(otel, &meter.TimeToSafepoint, "fermata.safepoint.begin.duration", "Time from first arming until every worker was stopped, or the stop was given up."),
+		m.histogram(otel, &meter.OperationTime, "fermata.operation.duration", "Time of a stop's function, a handshake or a grace period."),
+		m.histogram(otel, &meter.PauseTime, "fermata.worker.pause.duration", "Time that a stop held one worker."),
+		m.histogram(otel, &meter.QueueWait, "fermata.task.queue.duration", "Time that a task waited for a run slot."),
+		m.counter(otel, &meter.Attempts, "fermata.safepoint.attempts", "{attempt}", "Attempts to stop every worker."),
+		m.counter(otel, &meter.Stalls, "fermata.stalls", "{stall}", "Operations that missed their deadline, and functions that overran it."),
+	)
+	var registration metric.Registration
+	if err == nil {
+		registration, err = m.observe(otel, builder)
+	}
+	if err != nil {
+		m.closeReaders()
+		return nil, err
+	}
+	go m.run(registration)
+	return m, nil
+}
+
+func (m *metrics) histogram(otel metric.Meter, source *meter.Histogram, name, description string) error {
+	h, err := otel.Float64Histogram(name, metric.WithUnit("s"), metric.WithDescription(description), metric.WithExplicitBucketBoundaries(boundaries...))
+	m.feeds = append(m.feeds, feed{source.NewReader(), func(s meter.Sample, attrs metric.MeasurementOption) {
+		if options := []metric.RecordOption{attrs}; h.Enabled(context.Background()) {
+			for range s.Count {
+				h.Record(context.Background(), s.Seconds, options...)
+			}
+		}
+	}})
+	return err
+}
+
+func (m *metrics) counter(otel metric.Meter, source *meter.Histogram, name, unit, description string) error {
+	c, err := otel.Int64Counter(name, metric.WithUnit(unit), metric.WithDescription(description))
+	m.feeds = append(m.feeds, feed{source.NewReader(), func(s meter.Sample, attrs metric.MeasurementOption) {
+		c.Add(context.Background(), s.Count, attrs)
+	}})
+	return err
+}
+
+// observe registers the metrics that are read when the provider collects.
+func (m *metrics) observe(otel metric.Meter, builder *spans.Builder) (metric.Registration, error) {
+	var errs []error
+	var all []metric.Observable
+	add := func(o metric.Int64Observable, err error) metric.Int64Observable {
+		all, errs = append(all, o), append(errs, err)
+		return o
+	}
+	level := func(name, unit, description string) metric.Int64Observable {
+		return add(otel.Int64ObservableUpDownCounter(name, metric.WithUnit(unit), metric.WithDescription(description)))
+	}
+	total := func(name, unit, description string) metric.Int64Observable {
+		return add(otel.Int64ObservableCounter(name, metric.WithUnit(unit), metric.WithDescription(description)))
+	}
+	workers := level("fermata.workers", "{worker}", "Workers, by state.")
+	queued := level("fermata.task.queue.depth", "{task}", "Tasks that wait for a run slot.")
+	loans := level("fermata.slot.loans", "{slot}", "Run slots lent because their holders are stuck.")
+	graces := level("fermata.quiesce.pending", "{grace_period}", "Grace periods that wait for a worker.")
+	lost := total("fermata.events.lost", "{event}", "Events that found a subscriber's buffer full.")
+	leftOut := total("fermata.spans.left_out", "{span}", "Spans over the budget, or of a stop that was seen only in part.")
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	return otel.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+		m.pass()
+		g := meter.Read()
+		for state, n := range g.Workers {
+			o.ObserveInt64(workers, n, metric.WithAttributes(attribute.String("fermata.state", state)))
+		}
+		o.ObserveInt64(queued, g.Queued)
+		o.ObserveInt64(loans, g.Loans)
+		o.ObserveInt64(graces, g.Graces)
+		o.ObserveInt64(lost, int64(event.Lost()))
+		o.ObserveInt64(leftOut, int64(builder.LeftOut.Load()))
+		return nil
+	}, all...)
+}
+
+func (m *metrics) pass() {
+	m.passing.Lock()
+	defer m.passing.Unlock()
+	for _, f := range m.feeds {
+		for _, s := range f.reader.Take() {
+			var attrs []attribute.KeyValue
+			for key, value := range map[string]string{"fermata.operation": s.Operation, "fermata.kind": s.Kind, "fermata.outcome": s.Outcome} {
+				if value != "" {
+					attrs = append(attrs, attribute.String(key, spans.Text(value)))
+				}
+			}
+			f.record(s, metric.WithAttributes(attrs...))
+		}
+	}
+}
+
+// run passes counts on often enough that a collection never has many to catch up on.
+func (m *metrics) run(registration metric.Registration) {
+	defer close(m.done)
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			m.pass()
+		case flushed := <-m.flushes:
+			m.pass()
+			close(flushed)
+		case <-m.closing:
+			m.pass()
+			_ = registration.Unregister() // the provider may have been shut down already
+			return
+		}
+	}
+}
+
+func (m *metrics) flush(ctx context.Context) error {
+	flushed := make(chan struct{})
+	select {
+	case m.flushes <- flushed:
+		return await(ctx, flushed)
+	case <-m.done:
+		return nil
+	case <-ctx.Done():
+		return await(ctx, m.done)
+	}
+}
+
+func (m *metrics) close(ctx context.Context) error {
+	m.once.Do(func() {
+		m.closeReaders()
+		close(m.closing)
+	})
+	return await(ctx, m.done)
+}
+
+func (m *metrics) closeReaders() {
+	for _, f := range m.feeds {
+		f.reader.Close()
+	}
+}
+
+func await(ctx context.Context, done <-chan struct{}) error {
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("tracing: passing on metrics: %w", ctx.Err())
+	}
+}
