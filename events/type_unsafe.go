@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -50,7 +51,7 @@ func (t *Type[T]) Enabled() bool { return t.kind.Enabled() }
 // Begin starts timing an event. While the type is off it reads no clock, and the
 // span that it returns is never kept.
 func (t *Type[T]) Begin() (s Span[T]) {
-	if t.kind.Enabled() {
+	if atomic.LoadPointer(&t.kind.Routes) != nil {
 		return Span[T]{&t.kind, clock.Now()}
 	}
 	return
@@ -58,7 +59,7 @@ func (t *Type[T]) Begin() (s Span[T]) {
 
 // Emit records an instant. Thresholds do not apply to it.
 func (t *Type[T]) Emit(ctx context.Context, fields T) {
-	if t.kind.Enabled() {
+	if atomic.LoadPointer(&t.kind.Routes) != nil {
 		t.kind.Instant(ctx, unsafe.Pointer(&fields))
 	}
 }

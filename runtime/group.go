@@ -113,7 +113,7 @@ func (g *Group) newTask(ctx context.Context, name string, fn func(*safepoint.Wor
 func (g *Group) Suspend() {
 	rt := g.rt
 	rt.mu.Lock()
-	defer rt.mu.Unlock()
+	defer rt.unlock()
 	if rt.drained != nil {
 		return
 	}
@@ -124,10 +124,10 @@ func (g *Group) Suspend() {
 			t.runner.recall()
 		}
 	}
-	for i := range g.queues {
-		for t := range g.queues[i].All() {
+	for c := range unwinding {
+		for t := range g.queues[c].All() {
 			if t.cause != nil {
-				rt.unwinding.PushBack(&t.link)
+				rt.enqueue(t, unwinding)
 			}
 		}
 	}

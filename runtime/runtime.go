@@ -38,7 +38,6 @@ type Runtime struct {
 	floor      float64 // the virtual time of the groups being served
 	granted    *runner // those to be woken by unlock
 	spares     []*runner
-	unwinding  list.List[Task] // queued, and cancelled in a suspended group
 	aside      list.List[Task] // blocked, or suspended one by one
 	groups     list.List[Group]
 	processors int
@@ -93,7 +92,7 @@ func (rt *Runtime) Tasks() []*Task {
 
 func (rt *Runtime) tasks() []*Task {
 	tasks := make([]*Task, 0, rt.live)
-	for _, l := range []*list.List[Task]{&rt.holders, &rt.unwinding, &rt.aside} {
+	for _, l := range []*list.List[Task]{&rt.holders, &rt.aside} {
 		tasks = slices.AppendSeq(tasks, l.All())
 	}
 	for g := range rt.groups.All() {

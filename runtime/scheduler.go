@@ -8,7 +8,7 @@ package runtime
 // Invariants, and what breaks without each:
 //
 //  1. A task that has not ended is on exactly one list: holders, a queue of its
-//     group, unwinding or aside. Otherwise it would be lost, or run twice.
+//     group, or aside. Otherwise it would be lost, or run twice.
 //  2. A group is in the ready heap exactly when a task of its could take a slot.
 //     Every change to a group's queues, holders or suspension is followed by review.
 //  3. When the lock is free, no task is ready while holders are fewer than slots plus
@@ -38,11 +38,12 @@ const (
 	woken     class = iota // has just waited, or its caller is waiting in Run
 	unstarted              // from Go
 	spent                  // used up a slice
+	unwinding              // cancelled in a suspended group, whose only queue this then is
 	classes
 )
 
 var (
-	classWeights = [classes]float64{woken: 4, unstarted: 4, spent: 1}
+	classWeights = [classes]float64{woken: 4, unstarted: 4, spent: 1, unwinding: 4}
 	// classCredits is how far ahead, in slices, a queue that was empty may start.
 	classCredits = [classes]float64{woken: 4, unstarted: 2, spent: 0}
 )
@@ -85,13 +86,13 @@ func (rt *Runtime) accept(t *Task, c class) error {
 // enqueue puts a task that holds no slot where it waits for one.
 func (rt *Runtime) enqueue(t *Task, c class) {
 	g := t.group
+	if g.suspended && t.cause != nil {
+		c = unwinding
+	}
 	t.class = c
-	switch q := &g.queues[c]; {
-	case t.suspended:
+	if q := &g.queues[c]; t.suspended {
 		rt.aside.PushBack(&t.link)
-	case g.suspended && t.cause != nil:
-		rt.unwinding.PushBack(&t.link)
-	default:
+	} else {
 		if q.Len() == 0 {
 			q.vtime = max(q.vtime, g.floor-classCredits[c]*float64(rt.sliceTicks))
 		}
@@ -103,8 +104,11 @@ func (rt *Runtime) enqueue(t *Task, c class) {
 
 // review restores invariant 2 for g.
 func (rt *Runtime) review(g *Group) {
-	queued := g.queues[woken].Len() + g.queues[unstarted].Len() + g.queues[spent].Len()
-	switch ready := queued > 0 && !g.suspended && g.holding < g.slotLimit; {
+	queued := g.queues[unwinding].Len()
+	if !g.suspended {
+		queued += g.queues[woken].Len() + g.queues[unstarted].Len() + g.queues[spent].Len()
+	}
+	switch ready := queued > 0 && g.holding < g.slotLimit; {
 	case ready && g.heapIndex < 0:
 		g.vtime = max(g.vtime, rt.floor-groupCredit*float64(rt.sliceTicks)/float64(g.weight))
 		heap.Push(&rt.ready, g)
@@ -133,10 +137,13 @@ func (rt *Runtime) dispatch(now clock.Ticks, free *runner) {
 
 // pick returns the task that most deserves a slot, or nil.
 func (rt *Runtime) pick() *Task {
-	if t := rt.unwinding.Front(); t != nil || len(rt.ready) == 0 {
-		return t
+	if len(rt.ready) == 0 {
+		return nil
 	}
 	g := rt.ready[0]
+	if g.suspended {
+		return g.queues[unwinding].Front()
+	}
 	var best *queue
 	for i := range g.queues {
 		if q := &g.queues[i]; q.Len() > 0 && (best == nil || q.vtime < best.vtime) {

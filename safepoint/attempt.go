@@ -28,7 +28,6 @@ type attempt struct {
 	stop     *stop
 	number   int
 	patience time.Duration
-	began    time.Time
 	armed    clock.Ticks
 	released chan struct{}
 

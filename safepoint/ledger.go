@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/fermata-go/fermata/internal/builtin"
 	"github.com/fermata-go/fermata/internal/clock"
@@ -44,8 +45,8 @@ func (l *ledger) noteLate(a *attempt) {
 		}
 	}
 	l.worst = append(l.worst, late...)
-	now := clock.Now()
-	length := func(d *debt) clock.Ticks { return min(d.end(), now) - d.start() }
+	now := time.Now()
+	length := func(d *debt) time.Duration { return min(d.end(), now.Sub(d.round.began)) - d.start() }
 	slices.SortStableFunc(l.worst, func(a, b *debt) int { return cmp.Compare(length(b), length(a)) })
 	l.worst = slices.Clone(l.worst[:min(len(l.worst), maxStragglerEvents)])
 }
@@ -129,5 +130,8 @@ func (st *stop) emitStraggler(d *debt) {
 	if !d.owing() {
 		fields.Poll = d.poll.Culprit()
 	}
-	builtin.Straggler.Emit(context.Background(), d.start(), min(d.end(), st.start), fields)
+	at := func(offset time.Duration) clock.Ticks {
+		return min(d.round.attempt.armed+clock.Current().Ticks(offset), st.start)
+	}
+	builtin.Straggler.Emit(context.Background(), at(d.start()), at(d.end()), fields)
 }

@@ -13,15 +13,15 @@ const (
 	maxFuel = 1024
 	// checkPeriod is how often a worker that watches the clock aims to read it.
 	checkPeriod = 20 * time.Microsecond
-	// yieldPeriod is how long a worker runs between yields while an operation waits
+	// yieldPeriod is the least that a worker runs between yields while an operation waits
 	// for others. A yield costs about 0.5% of that.
 	yieldPeriod = 50 * time.Microsecond
 )
 
 // pace fits the number of polls between looks at the clock to how fast they come.
 type pace struct {
-	batch            int32
-	checked, yielded clock.Ticks
+	batch              int32
+	checked, nextYield clock.Ticks
 }
 
 // Poll is a safe point: if an operation wants the worker, or its time slice is
@@ -65,10 +65,21 @@ func (w *Worker) pause(due bool) {
 	if due && w.seat != nil {
 		w.seat.Yield()
 	} else if due {
-		runtime.Gosched()
-		w.pace.yielded = clock.Now()
+		w.yield()
 	}
 	w.resume()
+}
+
+// yield lets late workers have the processor. If it went to goroutines that keep it
+// for Go's whole 10 ms, the worker then runs for longer, or they would starve it. The
+// time is divided among those that yield, whose own turns therefore only shrink.
+func (w *Worker) yield() {
+	start := clock.Now()
+	w.s.yielders.Add(1)
+	runtime.Gosched()
+	crowd := w.s.yielders.Add(-1) + 1
+	now := clock.Now()
+	w.pace.nextYield = now + max((now-start)/clock.Ticks(2*crowd), clock.Current().Ticks(yieldPeriod))
 }
 
 // excuse lets the worker run on through an attempt while one that it descends from
@@ -80,7 +91,7 @@ func (w *Worker) excuse() bool {
 	w.shard.mu.Lock()
 	defer w.shard.mu.Unlock()
 	if w.owes != nil {
-		w.owes.since.Store(int64(clock.Now()))
+		w.owes.since.Store(int64(w.owes.round.now()))
 	}
 	return true
 }
@@ -92,8 +103,8 @@ func (w *Worker) refuel() (due bool) {
 		w.fuel, p.batch = maxFuel, 0
 		return false
 	}
-	now, scale := clock.Now(), clock.Current()
-	switch elapsed := scale.Duration(now - p.checked); {
+	now := clock.Now()
+	switch elapsed := clock.Current().Duration(now - p.checked); {
 	case elapsed < checkPeriod/2:
 		p.batch = min(2*p.batch+1, maxFuel)
 	case elapsed > checkPeriod:
@@ -103,7 +114,7 @@ func (w *Worker) refuel() (due bool) {
 	if w.seat != nil {
 		return w.seat.Due(now)
 	}
-	return scale.Duration(now-p.yielded) >= yieldPeriod
+	return now >= p.nextYield
 }
 
 // Critical calls fn with no safe points: inside it Poll does nothing, and Blocking,

@@ -38,7 +38,6 @@ package safepoint
 import (
 	"context"
 
-	"github.com/fermata-go/fermata/internal/clock"
 	"github.com/fermata-go/fermata/internal/explore"
 )
 
@@ -183,7 +182,7 @@ func (a *attempt) demand(w *Worker) {
 			return
 		}
 		a.pending.Add(1)
-		w.owes = a.add(w, a.armed)
+		w.owes = a.add(w, 0)
 	}
 }
 
@@ -193,7 +192,7 @@ func (a *attempt) join(w *Worker) bool {
 	for n := a.pending.Load(); n > 0 && n&abandoned == 0; n = a.pending.Load() {
 		explore.Yield()
 		if a.pending.CompareAndSwap(n, n+1) {
-			w.owes = a.add(w, clock.Now())
+			w.owes = a.add(w, a.now())
 			return true
 		}
 	}

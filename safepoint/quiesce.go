@@ -29,7 +29,7 @@ type deferredGraces struct {
 func (s *Synchronizer) newGrace(ctx context.Context, name string) *grace {
 	g := new(grace)
 	g.init(ctx, s, builtin.KindQuiesce, name)
-	g.round.s, g.round.grace, g.link.Item = s, g, g
+	g.round.s, g.round.grace, g.link.Item, g.began = s, g, g, g.requested
 	g.pending.Store(1)
 	return g
 }
@@ -44,7 +44,7 @@ func (g *grace) begin() bool {
 			for w := range l.All() {
 				if w.flagIf(isInside, wantGrace) {
 					g.pending.Add(1)
-					w.graces = append(w.graces, g.add(w, g.start))
+					w.graces = append(w.graces, g.add(w, 0))
 				}
 			}
 		}

@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/clock"
 	"github.com/fermata-go/fermata/internal/explore"
 	"github.com/fermata-go/fermata/internal/stack"
 )
@@ -14,6 +13,7 @@ import (
 // one handshake or one grace period.
 type round struct {
 	s       *Synchronizer
+	began   time.Time    // the round's other times are offsets from this
 	pending atomic.Int64 // debts not yet paid, plus one while they are being made
 
 	// Exactly one is set.
@@ -22,7 +22,7 @@ type round struct {
 	grace     *grace
 
 	crowding atomic.Int64 // a Duration: see probe
-	probed   atomic.Int64 // the Ticks by which all that were runnable had had a turn
+	probed   atomic.Int64 // the offset by which all that were runnable had had a turn
 
 	mu       explore.Mutex
 	debts    []*debt
@@ -41,15 +41,15 @@ type debt struct {
 	name   string
 	stay   uint32 // which of the worker's Runs
 
-	since    atomic.Int64 // Ticks
-	settled  atomic.Int64 // Ticks; 0 until then
+	since    atomic.Int64 // an offset
+	settled  atomic.Int64 // an offset; 0 until then
 	poll     stack.ID     // where a late worker arrived; written before settled
 	sighting atomic.Pointer[sighting]
 	ready    bool // it is in a handshake's ready list; guarded by that one's lock
 }
 
 // add makes a debt. The caller holds the lock of w's shard, and has frozen its phase.
-func (r *round) add(w *Worker, since clock.Ticks) *debt {
+func (r *round) add(w *Worker, since time.Duration) *debt {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	var d *debt
@@ -73,34 +73,37 @@ func (r *round) add(w *Worker, since clock.Ticks) *debt {
 // settle records that the worker has done its part. The count is paid separately,
 // outside the shard's lock.
 func (d *debt) settle() {
-	now := clock.Now()
+	now := d.round.now()
 	if d.round.attempt != nil && d.lateAt(now) {
 		d.poll = stack.Here()
 	}
-	d.settled.Store(int64(now) | 1)
+	d.settled.Store(int64(now))
 }
+
+// now returns an offset, which is never 0. It is of package time's clock, like the
+// timers that it is compared with.
+func (r *round) now() time.Duration { return max(time.Since(r.began), 1) }
 
 func (d *debt) owing() bool { return d.settled.Load() == 0 }
 
 // end returns when the debt was settled, or now.
-func (d *debt) end() clock.Ticks {
+func (d *debt) end() time.Duration {
 	if t := d.settled.Load(); t != 0 {
-		return clock.Ticks(t)
+		return time.Duration(t)
 	}
-	return clock.Now()
+	return d.round.now()
 }
 
-func (d *debt) start() clock.Ticks { return clock.Ticks(d.since.Load()) }
+func (d *debt) start() time.Duration { return time.Duration(d.since.Load()) }
 
-func (d *debt) length() time.Duration { return clock.Current().Duration(d.end() - d.start()) }
+func (d *debt) length() time.Duration { return d.end() - d.start() }
 
 // late reports whether the worker took long enough to be called a straggler. A long
 // patience makes a stop wait for a slow worker, but does not make it punctual.
 func (d *debt) late() bool { return d.lateAt(d.end()) }
 
-func (d *debt) lateAt(t clock.Ticks) bool {
-	// The timer that ends an attempt was set just before its debts were made.
-	return clock.Current().Duration(t-d.start()) >= min(d.round.s.patience, defaultPatience)*9/10
+func (d *debt) lateAt(t time.Duration) bool {
+	return t-d.start() >= min(d.round.s.patience, defaultPatience)
 }
 
 func (r *round) filter(keep func(*debt) bool) []*debt {

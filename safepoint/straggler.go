@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/clock"
 	"github.com/fermata-go/fermata/internal/label"
 	"github.com/fermata-go/fermata/internal/stack"
 )
@@ -44,11 +43,12 @@ type sighting struct {
 }
 
 const (
-	// A capture costs in proportion to the process's goroutines. Resting 20 times as
-	// long keeps captures under 5% of one processor.
-	captureRest    = 20
-	minCaptureRest = 20 * time.Millisecond
-	maxCaptureRest = 10 * time.Second
+	// Resting 20 times as long as a capture took keeps captures under 5% of one
+	// processor. One that took more than 30 µs a goroutine was mostly waiting to run.
+	costPerGoroutine = 30 * time.Microsecond
+	captureRest      = 20
+	minCaptureRest   = 20 * time.Millisecond
+	maxCaptureRest   = 10 * time.Second
 
 	// goTurn is the longest that Go lets a goroutine run while others wait.
 	goTurn = 20 * time.Millisecond
@@ -78,7 +78,8 @@ func (c *camera) use(fn func()) time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.busy = false
-	c.next = time.Now().Add(min(max(captureRest*time.Since(start), minCaptureRest), maxCaptureRest))
+	cost := min(time.Since(start), time.Duration(runtime.NumGoroutine())*costPerGoroutine)
+	c.next = time.Now().Add(min(max(captureRest*cost, minCaptureRest), maxCaptureRest))
 	return 0
 }
 
@@ -159,7 +160,7 @@ func (r *round) probe() {
 	}
 	runtime.Gosched()
 	runtime.Gosched()
-	r.probed.Store(int64(clock.Now()) | 1)
+	r.probed.Store(int64(r.now()))
 }
 
 // watch prepares to explain the round's late workers, should it come to that.
@@ -178,7 +179,7 @@ func (d *debt) straggler(earlier *sighting) Straggler {
 	if seen != nil {
 		s.Stack, s.Where, s.Cause = seen.stack, seen.where, seen.cause
 	}
-	probed := clock.Ticks(d.round.probed.Load())
+	probed := time.Duration(d.round.probed.Load())
 	hadTurn := probed != 0 && probed < d.end() || s.Late >= time.Duration(d.round.crowding.Load())
 	if s.Cause != CauseBlocked && !hadTurn {
 		s.Cause = CauseNotScheduled

@@ -32,6 +32,7 @@ type Synchronizer struct {
 	visitToken chan struct{} // holds a token while a handshake has claimed a worker
 	visitor    *Worker       // guarded by visitToken's token
 
+	yielders  atomic.Int32                  // workers that are yielding now
 	interrupt atomic.Pointer[chan struct{}] // closed when an operation next holds anyone
 	graces    atomic.Int64                  // in progress, of both forms
 	deferred  deferredGraces

@@ -26,7 +26,8 @@ type watchdog struct {
 func (st *stop) startWatchdog() *watchdog {
 	d := &watchdog{st: st}
 	d.tag.ID = label.ID(lastWorkerID.Add(1))
-	d.tag.Wear(st.ctx)
+	d.tag.Wear(st.ctx) // the first time allocates
+	d.tag.Remove(st.ctx)
 	first := st.s.timeout
 	if !st.ownDeadline {
 		d.deadline, first = st.deadline, min(first, time.Until(st.deadline))
@@ -40,13 +41,14 @@ func (st *stop) startWatchdog() *watchdog {
 func (d *watchdog) call(ctx context.Context, fn func(context.Context) error) error {
 	d.began.Store(int64(time.Since(d.st.requested)) + 1)
 	defer d.began.Store(-1)
+	d.tag.Wear(d.st.ctx)
+	defer d.tag.Remove(d.st.ctx)
 	return fn(ctx)
 }
 
 func (d *watchdog) stop() {
 	d.began.Store(-1)
 	d.timer.Stop()
-	d.tag.Remove(d.st.ctx)
 }
 
 func (d *watchdog) check() {

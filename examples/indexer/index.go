@@ -81,9 +81,9 @@ func (x *index) add(word []byte) {
 	x.total++
 }
 
-// take copies the index. Its task must be stopped.
-func (x *index) take() snapshot {
-	return snapshot{x.words, slices.Clone(x.counts), x.total}
+// take copies the index, using room if that is enough. Its task must be stopped.
+func (x *index) take(room []int64) snapshot {
+	return snapshot{x.words, append(room[:0], x.counts...), x.total}
 }
 
 // check fails if the snapshot was taken in the middle of an update.

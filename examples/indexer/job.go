@@ -88,11 +88,16 @@ func (j *job) rank(w *safepoint.Worker) error {
 
 // checkpoint copies in the pause, and checks the copies after it.
 func (j *job) checkpoint(ctx context.Context) error {
+	// A large allocation may have to help the collector, so it is made beforehand.
+	next := make([]snapshot, len(j.indexes))
+	for i, s := range j.latest {
+		next[i].counts = make([]int64, len(s.counts)+1<<16)
+	}
 	err := j.rt.StopTheWorld(ctx, "checkpoint", func(context.Context) error {
-		j.latest = make([]snapshot, len(j.indexes))
 		for i, x := range j.indexes {
-			j.latest[i] = x.take()
+			next[i] = x.take(next[i].counts)
 		}
+		j.latest = next
 		j.complete = j.done.Load() == int64(len(j.files))
 		j.checkpoints++
 		return nil

@@ -38,7 +38,7 @@ func (k *Kind) Interval(ctx context.Context, start, end clock.Ticks, p unsafe.Po
 
 // emit writes a record to each sink whose threshold is at most length.
 func (k *Kind) emit(ctx context.Context, start, end, length clock.Ticks, p unsafe.Pointer) {
-	routes := k.routes.Load()
+	routes := k.routes()
 	length = max(length, 0) // counters of two processors can differ by a few ticks
 	if routes == nil || length < routes.threshold {
 		return

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"github.com/fermata-go/fermata/internal/clock"
 )
@@ -35,7 +36,9 @@ type Selector func(name string, defaults Setting) Setting
 
 // A Kind is one defined type of event.
 type Kind struct {
-	routes atomic.Pointer[routes] // nil while no sink wants it
+	// Routes is a *routes, and nil while no sink wants the kind. Package events loads
+	// it directly: a method or an atomic.Pointer would keep Begin from being inlined.
+	Routes unsafe.Pointer
 
 	Schema
 	id       uint32
@@ -100,8 +103,10 @@ func allKinds() []*Kind {
 	return nil
 }
 
+func (k *Kind) routes() *routes { return (*routes)(atomic.LoadPointer(&k.Routes)) }
+
 // Enabled reports whether any sink wants the kind.
-func (k *Kind) Enabled() bool { return k.routes.Load() != nil }
+func (k *Kind) Enabled() bool { return k.routes() != nil }
 
 // Select sets what the sink wants from now on; nil is nothing.
 func (s *Sink) Select(selector Selector) {
@@ -147,11 +152,11 @@ func (k *Kind) reroute() {
 		r.threshold = min(r.threshold, threshold)
 		r.list = append(r.list, route{sink, threshold, setting.Stack})
 	}
-	k.routes.Store(r)
+	atomic.StorePointer(&k.Routes, unsafe.Pointer(r))
 }
 
 // Wants reports whether any sink wants an interval of this length.
 func (k *Kind) Wants(length clock.Ticks) bool {
-	r := k.routes.Load()
+	r := k.routes()
 	return r != nil && max(length, 0) >= r.threshold
 }

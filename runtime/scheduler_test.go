@@ -1,0 +1,345 @@
+package runtime_test
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	goruntime "runtime"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fermata-go/fermata/internal/testutil"
+	"github.com/fermata-go/fermata/runtime"
+)
+
+// A gauge fails its test if too many are inside at once.
+type gauge struct {
+	t     *testing.T
+	limit int64
+	n     atomic.Int64
+}
+
+func (g *gauge) visit() {
+	if g.n.Add(1) > g.limit {
+		g.t.Errorf("more than %d run at once", g.limit)
+	}
+	goruntime.Gosched()
+	g.n.Add(-1)
+}
+
+func TestEverythingAtOnce(t *testing.T) {
+	testutil.EachProcs(t, func(t *testing.T) {
+		rt := newRuntime(t, runtime.WithSlots(3), runtime.WithSlice(50*time.Microsecond), runtime.WithLoans(0))
+		groups := []*runtime.Group{rt.NewGroup("a"), rt.NewGroup("b", runtime.WithWeight(3)), rt.NewGroup("c", runtime.WithSlotLimit(1))}
+		all, limited := &gauge{t: t, limit: 3}, &gauge{t: t, limit: 1}
+		var mu sync.Mutex
+		stops, locked := 0, 0 // guarded by stops, and by mu
+		var wg sync.WaitGroup
+		for seed := range uint64(8) {
+			wg.Go(func() {
+				random := rand.New(rand.NewPCG(seed, 0))
+				for range 150 {
+					g, steps := groups[random.IntN(3)], random.Perm(8)
+					var calls atomic.Int64
+					fn := func(w *worker) error {
+						calls.Add(1)
+						for _, step := range steps {
+							if all.visit(); g == groups[2] {
+								limited.visit()
+							}
+							switch _ = stops; step {
+							case 0:
+								w.Blocking("x", goruntime.Gosched)
+							case 1:
+								w.Lock(&mu)
+								locked++
+								goruntime.Gosched()
+								mu.Unlock()
+							default:
+								w.Poll()
+							}
+						}
+						return nil
+					}
+					var err error
+					if action := random.IntN(8); action == 0 {
+						err = g.Run(testutil.Within(t, time.Duration(random.IntN(2000))*time.Microsecond), "run", fn)
+					} else {
+						task := start(t, g, "go", fn)
+						goruntime.Gosched()
+						switch action {
+						case 1:
+							task.Cancel(nil)
+						case 2:
+							task.Suspend()
+							goruntime.Gosched()
+							task.Resume()
+						case 3:
+							g.Suspend()
+							_ = rt.Tasks()
+							g.Resume()
+						case 4:
+							assert.NoError(t, rt.StopTheWorld(bg, "op", func(context.Context) error {
+								mu.Lock()
+								defer mu.Unlock()
+								stops++
+								assert.Zero(t, all.n.Load())
+								return nil
+							}))
+						case 5:
+							assert.NoError(t, rt.HandshakeAll(bg, "op", func(*worker) {}))
+						}
+						err = task.Wait(bg)
+					}
+					assert.Equal(t, err == nil, calls.Load() == 1, "exactly once, or an error: %v", err)
+				}
+			})
+		}
+		wg.Wait()
+	})
+}
+
+func TestSlicesLetEveryTaskRunAndStopsWaitOnlyForSlots(t *testing.T) {
+	testutil.EachProcs(t, func(t *testing.T) {
+		rt := newRuntime(t, runtime.WithSlots(2), runtime.WithLoans(0))
+		log := testutil.Listen(t, "safepoint.begin")
+		rounds := make([]atomic.Int64, 100)
+		for i := range rounds {
+			start(t, rt, "busy", spin(&rounds[i]))
+		}
+		for i := range rounds {
+			testutil.Until(t, "each has run", func() bool { return rounds[i].Load() > 0 })
+		}
+		awaitProgress(t, &rounds[0])
+		for range 20 {
+			require.NoError(t, rt.StopTheWorld(bg, "op", func(context.Context) error { return nil }))
+		}
+		for _, e := range log.Events() {
+			assert.LessOrEqual(t, testutil.Field[int64](t, e, "running"), int64(2))
+		}
+	})
+}
+
+func TestNewTasksGoAheadWithoutStarvingOldOnes(t *testing.T) {
+	const busy = 20
+	rt := newRuntime(t, runtime.WithSlots(1), runtime.WithLoans(0))
+	var turns atomic.Int64 // turns counts changes of the running busy task
+	last := -1
+	for i := range busy {
+		start(t, rt, "busy", func(w *worker) error {
+			for ; w.Context().Err() == nil; w.Poll() {
+				if last != i {
+					last = i
+					turns.Add(1)
+				}
+			}
+			return nil
+		})
+	}
+	testutil.Until(t, "all have had turns", func() bool { return turns.Load() > 10*busy })
+
+	var passed int64
+	require.NoError(t, rt.Run(bg, "parent", func(w *worker) error {
+		before := turns.Load()
+		child := start(t, rt, "new", func(*worker) error { passed = turns.Load() - before; return nil })
+		w.Blocking("wait", func() { assert.NoError(t, child.Wait(bg)) })
+		return nil
+	}))
+	assert.Zero(t, passed)
+
+	var over atomic.Bool
+	var flood func(*worker) error
+	flood = func(*worker) error {
+		if !over.Load() {
+			_, _ = rt.Go(bg, "flood", flood)
+		}
+		return nil
+	}
+	defer over.Store(true)
+	start(t, rt, "flood", flood)
+	start(t, rt, "flood", flood)
+	before := turns.Load()
+	testutil.Until(t, "busy tasks run in a flood of new ones", func() bool { return turns.Load() > before+2*busy })
+}
+
+func TestGroupsShareByWeight(t *testing.T) {
+	rt := newRuntime(t, runtime.WithSlots(1), runtime.WithLoans(0))
+	var rounds atomic.Int64
+	groups := map[int][]*runtime.Task{}
+	for weight, tasks := range map[int]int{1: 50, 2: 5, 4: 1} {
+		g := rt.NewGroup(fmt.Sprint(weight), runtime.WithWeight(weight))
+		for range tasks {
+			groups[weight] = append(groups[weight], start(t, g, "busy", spin(&rounds)))
+		}
+	}
+	used := func(weight int) (d time.Duration) {
+		for _, task := range groups[weight] {
+			d += task.Times().Run
+		}
+		return d / time.Duration(weight)
+	}
+	// Slot time is what is shared, so the ratio holds on any machine once enough has passed.
+	testutil.Until(t, "shares are by weight", func() bool {
+		least, most := min(used(1), used(2), used(4)), max(used(1), used(2), used(4))
+		return least > 40*time.Millisecond && most < least*11/10
+	})
+}
+
+func TestAFullQueueRefusesAtOnce(t *testing.T) {
+	rt := newRuntime(t, runtime.WithDefaultGroup(runtime.WithQueueLimit(1000)))
+	first := start(t, rt, "first", nothing)
+	require.NoError(t, first.Wait(bg))
+	first.Group().Suspend()
+	goroutines := goruntime.NumGoroutine()
+	var last *runtime.Task
+	for range 1000 {
+		last = start(t, rt, "queued", nothing)
+	}
+	assert.Less(t, goruntime.NumGoroutine(), goroutines+10)
+	_, err := rt.Go(bg, "extra", nothing)
+	require.ErrorIs(t, err, runtime.ErrOverloaded)
+	assert.ErrorContains(t, err, `group "default" has 1000`)
+	require.ErrorIs(t, rt.Run(bg, "extra", nothing), runtime.ErrOverloaded)
+	require.NoError(t, rt.NewGroup("other").Run(bg, "elsewhere", nothing))
+	last.Cancel(nil)
+	start(t, rt, "fits", nothing)
+}
+
+func TestSlotsFollowGOMAXPROCS(t *testing.T) {
+	testutil.SetProcs(t, 1)
+	rt, fixed := newRuntime(t, runtime.WithLoans(0)), newRuntime(t, runtime.WithSlots(5))
+	var started atomic.Int64
+	for range 4 {
+		start(t, rt, "stuck", func(w *worker) error { started.Add(1); return stick(w) })
+	}
+	testutil.Until(t, "one runs", func() bool { return started.Load() == 1 })
+	goruntime.GOMAXPROCS(3)
+	testutil.Until(t, "three run", func() bool { return started.Load() == 3 })
+	assert.Equal(t, 3, rt.Stats().Slots)
+	assert.Equal(t, 5, fixed.Stats().Slots)
+}
+
+func TestLoansUpToTheLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rt := newRuntime(t, runtime.WithSlots(2), runtime.WithLoans(3))
+		var tasks []*runtime.Task
+		for range 10 {
+			tasks = append(tasks, start(t, rt, "stuck", stick))
+		}
+		time.Sleep(5 * time.Second)
+		assert.Equal(t, runtime.Stats{Slots: 2, Loans: 3, Running: 5, Queued: 5, Tasks: 10}, rt.Stats())
+		for _, task := range tasks[1:] {
+			task.Cancel(nil)
+		}
+		time.Sleep(5 * time.Second)
+		assert.Equal(t, runtime.Stats{Slots: 2, Loans: 1, Running: 1, Tasks: 1}, rt.Stats())
+	})
+}
+
+func TestALoanIsChargedToItsGroup(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rt := newRuntime(t, runtime.WithSlots(1))
+		g := rt.NewGroup("careless", runtime.WithSlotLimit(1))
+		start(t, g, "stuck", stick)
+		sibling := start(t, g, "sibling", nothing)
+		require.NoError(t, rt.Run(bg, "neighbour", nothing))
+		time.Sleep(time.Second)
+		assert.Equal(t, runtime.TaskQueued, sibling.State())
+	})
+}
+
+func TestTasksThatNeverPollCannotWedgeTheQueue(t *testing.T) {
+	testutil.EachProcs(t, func(t *testing.T) {
+		rt := newRuntime(t, runtime.WithSlots(2))
+		for range 2 {
+			task := start(t, rt, "hog", func(w *worker) error {
+				for ctx := w.Context(); ctx.Err() == nil; {
+					continue
+				}
+				return nil
+			})
+			await(t, task, runtime.TaskRunning)
+		}
+		require.NoError(t, rt.Run(bg, "request", nothing))
+	})
+}
+
+func TestAPlainMutexOwnedAtASlicesEndIsNoDeadlock(t *testing.T) {
+	for name, limit := range map[string]int{"loans run out": 1000, "the group is at its limit": 1} {
+		t.Run(name, func(t *testing.T) {
+			testutil.EachProcs(t, func(t *testing.T) {
+				rt := newRuntime(t, runtime.WithSlots(2), runtime.WithLoans(2))
+				g := rt.NewGroup("g", runtime.WithSlotLimit(limit))
+				var mu sync.Mutex
+				var tasks []*runtime.Task
+				for range 12 {
+					tasks = append(tasks, start(t, g, "locker", func(w *worker) error {
+						mu.Lock()
+						defer mu.Unlock()
+						for began := time.Now(); time.Since(began) < 2*time.Millisecond; {
+							w.Poll()
+						}
+						return nil
+					}))
+				}
+				for _, task := range tasks {
+					require.NoError(t, task.Wait(testutil.Within(t, time.Minute)))
+				}
+			})
+		})
+	}
+}
+
+func TestNestedRunsNeedNoLoan(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rt := newRuntime(t, runtime.WithSlots(1), runtime.WithLoans(0))
+		var nest func(depth int) func(*worker) error
+		nest = func(depth int) func(*worker) error {
+			return func(w *worker) error {
+				if depth == 0 {
+					return w.Sleep(bg, time.Second)
+				}
+				assert.NoError(t, rt.Run(w.Context(), "first", nothing))
+				defer w.Poll()
+				return rt.Run(w.Context(), "second", nest(depth-1))
+			}
+		}
+		began := time.Now()
+		var wg sync.WaitGroup
+		for range 20 {
+			wg.Go(func() { assert.NoError(t, rt.Run(bg, "outer", nest(3))) })
+		}
+		wg.Wait()
+		assert.Equal(t, time.Second, time.Since(began))
+	})
+}
+
+func TestLockIsNotStarvedByBusyTasks(t *testing.T) {
+	rt := newRuntime(t, runtime.WithSlots(1))
+	var mu sync.Mutex
+	var rounds, greedy atomic.Int64
+	start(t, rt, "busy", spin(&rounds))
+	start(t, rt, "greedy", func(w *worker) (err error) {
+		for err == nil {
+			w.Lock(&mu)
+			greedy.Add(1)
+			err = w.Sleep(w.Context(), time.Millisecond)
+			mu.Unlock()
+		}
+		return err
+	})
+	awaitProgress(t, &greedy)
+	require.NoError(t, start(t, rt, "patient", func(w *worker) error {
+		for range 5 {
+			w.Lock(&mu)
+			mu.Unlock()
+		}
+		return nil
+	}).Wait(testutil.Within(t, time.Minute)))
+}
