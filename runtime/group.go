@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync/atomic"
 
 	"github.com/fermata-go/fermata/internal/clock"
 	"github.com/fermata-go/fermata/internal/list"
+	"github.com/fermata-go/fermata/internal/percpu"
 	"github.com/fermata-go/fermata/safepoint"
 )
 
@@ -18,11 +20,16 @@ type Group struct {
 	name string
 	groupConfig
 
+	_       [percpu.CacheLine]byte
+	offered atomic.Int64 // tasks ever accepted, or being offered now
+	ceiling atomic.Int64 // offered is within the queue limit up to here, at least
+	_       [percpu.CacheLine]byte
+
 	// Guarded by the runtime's lock.
 	link      list.Link[Group]
 	live      int
-	holding   int // slots, stuck holders' too
-	unstarted int
+	holding   int   // slots, stuck holders' too
+	retired   int64 // of those offered, the ones that have started or ended
 	suspended bool
 	cause     error
 	heapIndex int     // -1 unless it is in the runtime's ready heap
@@ -56,7 +63,10 @@ func (g *Group) Go(ctx context.Context, name string, fn func(*safepoint.Worker) 
 		return nil, err
 	}
 	rt := g.rt
-	rt.mu.Lock()
+	if rt.post(t) {
+		return t, nil
+	}
+	rt.lock()
 	err = rt.accept(t, unstarted)
 	rt.unlock()
 	if err != nil {
@@ -79,7 +89,7 @@ func (g *Group) Run(ctx context.Context, name string, fn func(*safepoint.Worker)
 		return err
 	}
 	parent, _ := synchronizer.Parent(rt.Synchronizer, ctx).(*runner)
-	rt.mu.Lock()
+	rt.lock()
 	r := rt.takeRunner(t)
 	r.borrowed = true
 	if err = rt.accept(t, woken); err != nil {
@@ -112,7 +122,7 @@ func (g *Group) newTask(ctx context.Context, name string, fn func(*safepoint.Wor
 // After Close it does nothing.
 func (g *Group) Suspend() {
 	rt := g.rt
-	rt.mu.Lock()
+	rt.lock()
 	defer rt.unlock()
 	if rt.drained != nil {
 		return
@@ -136,7 +146,7 @@ func (g *Group) Suspend() {
 // Resume undoes Suspend. Tasks that were suspended one by one stay so.
 func (g *Group) Resume() {
 	rt := g.rt
-	rt.mu.Lock()
+	rt.lock()
 	defer rt.unlock()
 	g.suspended = false
 	rt.review(g)
@@ -150,12 +160,13 @@ func (g *Group) Cancel(cause error) {
 		cause = context.Canceled
 	}
 	rt := g.rt
-	rt.mu.Lock()
+	rt.lock()
 	if g.cause == nil {
 		g.cause = cause
+		g.ceiling.Store(0)
 	}
 	cause = g.cause
 	tasks := slices.DeleteFunc(rt.tasks(), func(t *Task) bool { return t.group != g })
-	rt.mu.Unlock()
+	rt.unlock()
 	cancelAll(tasks, cause)
 }

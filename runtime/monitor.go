@@ -18,8 +18,9 @@ const (
 	patience = 25 * time.Millisecond
 
 	// A task that is sliced out while it owns a plain mutex stalls the rest until the
-	// monitor notices. So for waryTicks after a holder was found blocked, busy tasks of
-	// one group take turns of waryTurn slices, which makes the stalls a small share.
+	// monitor notices. So for waryTicks after a holder was found blocked, slots stay lent
+	// while holders keep blocking, and a busy task gives way to another of its group only
+	// once in waryTurn slices. That makes the stalls a small share of the time.
 	waryTicks = 1000
 	waryTurn  = 64
 )
@@ -33,7 +34,9 @@ type monitor struct {
 	progress   bool      // a slot was given up since the last tick
 	progressAt time.Time // of the last tick that saw progress, or lent for want of it
 	wary       int       // ticks left
-	sliced     []*Task   // the latest to be sliced out, oldest first; some have run since
+	credit     int       // loans kept while wary, though their holders poll between waits
+	nextTurn   clock.Ticks
+	sliced     []*Task // the latest to be sliced out, oldest first; some have run since
 }
 
 // silence is what the monitor knows of one holder.
@@ -56,10 +59,23 @@ func (rt *Runtime) startMonitor() {
 
 func (rt *Runtime) stopMonitor() {
 	if m := &rt.monitor; m.running {
-		m.running, m.sliced = false, nil
+		m.running, m.sliced, m.wary, m.credit = false, nil, 0, 0
 		m.timer.Stop()
 		rt.network.close()
 	}
+}
+
+// lent returns how many slots there are beyond the usual.
+func (rt *Runtime) lent() int { return max(rt.loans, rt.monitor.credit) }
+
+// keepsTurn reports whether a task whose slice has ended stays first among the busy.
+func (rt *Runtime) keepsTurn(now clock.Ticks) bool {
+	m := &rt.monitor
+	if m.wary > 0 && now < m.nextTurn {
+		return true
+	}
+	m.nextTurn = now + waryTurn*rt.sliceTicks
+	return false
 }
 
 func (m *monitor) noteSliced(t *Task) {
@@ -74,7 +90,7 @@ func (t *Task) slicedOut() bool { return t.group.queues[spent].Holds(&t.link) &&
 
 func (rt *Runtime) tick() {
 	demand := readDemand()
-	rt.mu.Lock()
+	rt.lock()
 	defer rt.unlock()
 	m := &rt.monitor
 	if !m.running {
@@ -89,12 +105,21 @@ func (rt *Runtime) tick() {
 		m.progress, m.progressAt = false, now
 	}
 	rt.followProcessors()
-	if silent, inTask := rt.listen(now, ticks, pausing); len(silent) > 0 {
-		rt.lend(silent, inTask, demand, now, ticks)
+	silent, inTask := rt.listen(now, ticks, pausing)
+	blocked := inTask - demand.running - demand.runnable // at least
+	m.credit = max(m.credit-1, 0)
+	if blocked > 0 && (len(silent) > 0 || m.wary > 0) {
+		m.wary, m.credit = waryTicks, max(m.credit, min(blocked, rt.loanLimit))
+	}
+	if len(silent) > 0 {
+		rt.lend(silent, blocked, demand, now, ticks)
 	}
 	rt.dispatch(ticks, nil)
 	if allStuck := rt.holders.Len() == rt.loans; !active && allStuck && (rt.loans == 0 || rt.live == rt.loans+rt.aside.Len()) {
 		rt.stopMonitor() // until a task next wants a slot, or a stuck one polls
+		if rt.shutInbox() {
+			rt.dispatch(ticks, nil)
+		}
 		return
 	}
 	m.timer.Reset(monitorPeriod)
@@ -105,7 +130,7 @@ func (rt *Runtime) tick() {
 func (rt *Runtime) listen(now time.Time, ticks clock.Ticks, pausing bool) (silent []*runner, inTask int) {
 	for t := range rt.holders.All() {
 		r := t.runner
-		if t.state != TaskRunning || r.between.Load() || pausing {
+		if t.state != TaskRunning || r.isBetween() || pausing {
 			r.silence = silence{}
 			continue
 		}
@@ -135,13 +160,9 @@ func readDemand() demand {
 // A loan for a holder that is blocked costs nothing, so it is made at once. One for a
 // holder that computes only adds to the crowd, and the crowd then looks silent too; so
 // it is made late, and only if a processor is free or the queue has stopped.
-func (rt *Runtime) lend(silent []*runner, inTask int, d demand, now time.Time, ticks clock.Ticks) {
+func (rt *Runtime) lend(silent []*runner, blocked int, d demand, now time.Time, ticks clock.Ticks) {
 	m := &rt.monitor
-	blocked := inTask - d.running - d.runnable // at least
 	wedged := now.Sub(m.progressAt) >= patience*time.Duration(1+max(rt.loans-blocked, 0))
-	if blocked > 0 {
-		m.wary = waryTicks
-	}
 	lent := false
 	for _, r := range silent {
 		overdue := now.Sub(r.silence.since) >= patience && (d.runnable == 0 || wedged && !lent)

@@ -102,5 +102,5 @@ func WithSlotLimit(n int) GroupOption {
 // more are refused with [ErrOverloaded]. The default is a million.
 func WithQueueLimit(n int) GroupOption {
 	refuseUnless(n > 0, "WithQueueLimit", n, "the limit must be at least 1")
-	return func(c *groupConfig) { c.queueLimit = n }
+	return func(c *groupConfig) { c.queueLimit = min(n, math.MaxInt/4) }
 }

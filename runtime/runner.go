@@ -22,13 +22,13 @@ type runner struct {
 	body   func(*safepoint.Worker) error // r.call, bound once
 
 	// The goroutine's own.
-	sliceStart, sliceEnd, turnEnd clock.Ticks
-	breathed                      clock.Ticks
-	workerID                      uint64
+	sliceStart, sliceEnd clock.Ticks
+	breathed             clock.Ticks
+	workerID             uint64
 
 	worker   atomic.Pointer[safepoint.Worker] // the latest that it ran; a stale nudge is harmless
 	beats    percpu.Counter                   // its looks at the clock
-	between  atomic.Bool                      // it holds a slot, but is not in the task's code
+	between  percpu.Counter                   // 1 while it holds a slot, but is not in the task's code
 	recalled atomic.Bool                      // it must yield at its next poll
 	stuck    atomic.Bool                      // its slot is lent; written under the runtime's lock
 
@@ -48,6 +48,17 @@ type runner struct {
 
 	_ [percpu.CacheLine]byte
 }
+
+// setBetween is called by the runner's goroutine, or under the lock while that waits.
+func (r *runner) setBetween(between bool) {
+	if between {
+		r.between.Store(1)
+	} else {
+		r.between.Store(0)
+	}
+}
+
+func (r *runner) isBetween() bool { return r.between.Load() != 0 }
 
 func (rt *Runtime) takeRunner(t *Task) *runner {
 	var r *runner
@@ -118,7 +129,7 @@ func (r *runner) runBorrowed() (err error) {
 
 func (r *runner) execute(now clock.Ticks) error {
 	t := r.task
-	r.workerID, r.turnEnd = 0, 0
+	r.workerID = 0
 	r.startSlice(now)
 	return synchronizer.Run(r.rt.Synchronizer, t.ctx, t.name, r, !r.borrowed, r.body)
 }
@@ -143,6 +154,9 @@ func (r *runner) finish(err error, willing bool) (now clock.Ticks, more bool) {
 	t.emitRun(r.workerID, err, now)
 
 	rt.mu.Lock()
+	if now >= rt.inbox.due {
+		rt.collect()
+	}
 	cancel := r.cancel
 	if cancel != nil {
 		r.ctx, r.cancel = nil, nil

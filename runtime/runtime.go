@@ -26,6 +26,7 @@ type Runtime struct {
 	maxDebt    float64 // in ticks
 	main       *Group
 	network    network
+	inbox      inbox
 	_          [percpu.CacheLine]byte
 
 	// mu guards the rest, and every group and task: see scheduler.go.
@@ -85,8 +86,8 @@ func (rt *Runtime) Run(ctx context.Context, name string, fn func(*safepoint.Work
 // Tasks returns the tasks that have not ended, starting with those that hold a slot.
 // It answers during a pause.
 func (rt *Runtime) Tasks() []*Task {
-	rt.mu.Lock()
-	defer rt.mu.Unlock()
+	rt.lock()
+	defer rt.unlock()
 	return rt.tasks()
 }
 
@@ -114,12 +115,12 @@ type Stats struct {
 
 // Stats returns the current counts. It answers during a pause.
 func (rt *Runtime) Stats() Stats {
-	rt.mu.Lock()
+	rt.lock()
 	defer rt.unlock()
 	rt.followProcessors()
 	rt.dispatch(clock.Now(), nil)
 	return Stats{
-		Slots: rt.slots, Loans: rt.loans, Running: rt.holders.Len(),
+		Slots: rt.slots, Loans: rt.lent(), Running: rt.holders.Len(),
 		Queued: rt.live - rt.holders.Len() - rt.aside.Len(), Tasks: rt.live,
 	}
 }
@@ -157,11 +158,12 @@ func cancelAll(tasks []*Task, cause error) {
 }
 
 func (rt *Runtime) beginClose() <-chan struct{} {
-	rt.mu.Lock()
+	rt.lock()
 	defer rt.unlock()
 	if rt.drained != nil {
 		return rt.drained
 	}
+	rt.shutInbox()
 	rt.drained = make(chan struct{})
 	for g := range rt.groups.All() {
 		g.suspended = false

@@ -7,8 +7,8 @@ package runtime
 //
 // Invariants, and what breaks without each:
 //
-//  1. A task that has not ended is on exactly one list: holders, a queue of its
-//     group, or aside. Otherwise it would be lost, or run twice.
+//  1. A task that has not ended is on exactly one list: the inbox, holders, a queue
+//     of its group, or aside. Otherwise it would be lost, or run twice.
 //  2. A group is in the ready heap exactly when a task of its could take a slot.
 //     Every change to a group's queues, holders or suspension is followed by review.
 //  3. When the lock is free, no task is ready while holders are fewer than slots plus
@@ -23,7 +23,6 @@ package runtime
 
 import (
 	"container/heap"
-	"fmt"
 	"time"
 
 	"github.com/fermata-go/fermata/internal/clock"
@@ -60,27 +59,6 @@ const (
 type queue struct {
 	list.List[Task]
 	vtime float64
-}
-
-// accept queues a new task, or returns why not.
-func (rt *Runtime) accept(t *Task, c class) error {
-	g := t.group
-	switch {
-	case rt.drained != nil:
-		return ErrClosed
-	case g.cause != nil:
-		return g.cause
-	case g.unstarted >= g.queueLimit:
-		return fmt.Errorf("%w: group %q has %d tasks waiting to start", ErrOverloaded, g.name, g.unstarted)
-	}
-	rt.live++
-	g.unstarted++
-	if g.live++; g.live == 1 {
-		rt.groups.PushBack(&g.link)
-	}
-	rt.enqueue(t, c)
-	rt.dispatch(t.accepted, nil)
-	return nil
 }
 
 // enqueue puts a task that holds no slot where it waits for one.
@@ -120,9 +98,12 @@ func (rt *Runtime) review(g *Group) {
 // dispatch restores invariant 3. If free is not nil it is a runner with no task,
 // which takes the first that needs one.
 func (rt *Runtime) dispatch(now clock.Ticks, free *runner) {
-	for rt.holders.Len() < rt.slots+rt.loans {
+	for rt.holders.Len() < rt.slots+rt.lent() {
 		t := rt.pick()
 		if t == nil {
+			if rt.shutInbox() {
+				continue
+			}
 			return
 		}
 		if t.runner == nil && free != nil {
@@ -132,6 +113,9 @@ func (rt *Runtime) dispatch(now clock.Ticks, free *runner) {
 			continue
 		}
 		rt.grantAndWake(t, now)
+	}
+	if rt.drained == nil && rt.monitor.running && !rt.inbox.open.Load() {
+		rt.inbox.open.Store(true)
 	}
 }
 
@@ -159,10 +143,10 @@ func (rt *Runtime) grant(t *Task, now clock.Ticks) {
 	g := t.group
 	if !t.started {
 		t.started = true
-		g.unstarted--
+		g.retired++
 	}
 	t.runner.queuedAt, t.runner.silence = t.since, silence{}
-	t.runner.between.Store(true)
+	t.runner.setBetween(true)
 	rt.account(t, TaskRunning, now)
 	rt.holders.PushBack(&t.link)
 	g.holding++
@@ -235,7 +219,7 @@ func (rt *Runtime) end(t *Task, err error, now clock.Ticks) {
 	g := t.group
 	rt.release(t, TaskDone, now)
 	if !t.started {
-		g.unstarted--
+		g.retired++
 	}
 	if g.live--; g.live == 0 {
 		g.link.Remove()
@@ -254,7 +238,7 @@ func (rt *Runtime) end(t *Task, err error, now clock.Ticks) {
 // it. Queueing would stall both until a loan, and loans are limited.
 func (rt *Runtime) displace(parent *runner, child *Task) {
 	p, g := parent.task, child.group
-	if p == nil || p.state != TaskRunning || parent.between.Load() || child.withheld() || g != p.group && g.holding >= g.slotLimit {
+	if p == nil || p.state != TaskRunning || parent.isBetween() || child.withheld() || g != p.group && g.holding >= g.slotLimit {
 		return
 	}
 	parent.recall() // if it is not waiting after all, it queues at its next poll
@@ -269,7 +253,7 @@ func (rt *Runtime) reinstate(p, child *Task, now clock.Ticks) {
 	if r := p.runner; r != nil && r.displacedBy == child {
 		r.displacedBy = nil
 		rt.grant(p, now)
-		r.between.Store(false)
+		r.setBetween(false)
 		r.recalled.Store(p.withheld())
 	}
 }

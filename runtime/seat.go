@@ -60,10 +60,10 @@ func (r *runner) nudge() {
 
 func (r *runner) Yield() {
 	rt, t := r.rt, r.task
-	r.between.Store(true)
+	r.setBetween(true)
 	now := r.breathe()
-	rt.mu.Lock()
-	keepTurn := rt.monitor.wary > 0 && now < r.turnEnd
+	rt.lock()
+	keepTurn := rt.keepsTurn(now)
 	r.leaveSlot(TaskQueued, now)
 	rt.enqueue(t, spent)
 	if q := &t.group.queues[spent]; q.Holds(&t.link) {
@@ -87,7 +87,7 @@ func (r *runner) leaveSlot(state TaskState, now clock.Ticks) {
 
 func (r *runner) Release() {
 	now := clock.Now()
-	r.rt.mu.Lock()
+	r.rt.lock()
 	defer r.rt.unlock()
 	r.leaveSlot(TaskBlocked, now)
 	r.rt.dispatch(now, nil)
@@ -113,7 +113,6 @@ func (r *runner) Acquire(abort <-chan struct{}) bool {
 	if waited && rt.network.neglected(clock.Now(), rt.sliceTicks) {
 		r.breathe()
 	}
-	r.turnEnd = 0
 	r.resumed()
 	return true
 }
@@ -155,10 +154,7 @@ func (r *runner) resumed() {
 
 func (r *runner) startSlice(now clock.Ticks) {
 	r.sliceStart, r.sliceEnd = now, now+r.rt.sliceTicks
-	if now >= r.turnEnd {
-		r.turnEnd = now + waryTurn*r.rt.sliceTicks
-	}
-	r.between.Store(false)
+	r.setBetween(false)
 }
 
 func (r *runner) Held(held bool) {

@@ -52,6 +52,7 @@ type Task struct {
 	fn        func(*safepoint.Worker) error
 	link      list.Link[Task]
 	runner    *runner
+	posted    *Task       // the next older in the inbox
 	since     clock.Ticks // when spent was last brought up to date
 	spent     [TaskPaused + 1]clock.Ticks
 	err       error
@@ -83,8 +84,8 @@ func (t *Task) Labels() map[string]string {
 // State returns what the task is doing.
 func (t *Task) State() TaskState {
 	rt := t.group.rt
-	rt.mu.Lock()
-	defer rt.mu.Unlock()
+	rt.lock()
+	defer rt.unlock()
 	if t.state == TaskQueued && t.withheld() {
 		return TaskSuspended
 	}
@@ -101,12 +102,12 @@ type Times struct{ Run, Queued, Blocked, Paused time.Duration }
 // Times returns where the task's time has gone.
 func (t *Task) Times() Times {
 	rt := t.group.rt
-	rt.mu.Lock()
+	rt.lock()
 	spent := t.spent
 	if t.state != TaskDone {
 		spent[t.state] += max(clock.Now()-t.since, 0)
 	}
-	rt.mu.Unlock()
+	rt.unlock()
 	s := clock.Current()
 	return Times{s.Duration(spent[TaskRunning]), s.Duration(spent[TaskQueued]), s.Duration(spent[TaskBlocked]), s.Duration(spent[TaskPaused])}
 }
@@ -123,16 +124,16 @@ func (t *Task) Wait(ctx context.Context) error {
 	if err := synchronizer.Nested(rt.Synchronizer, ctx); err != nil {
 		return err
 	}
-	rt.mu.Lock()
+	rt.lock()
 	if t.ended.Load() {
-		rt.mu.Unlock()
+		rt.unlock()
 		return t.err
 	}
 	if t.done == nil {
 		t.done = make(chan struct{})
 	}
 	done := t.done
-	rt.mu.Unlock()
+	rt.unlock()
 	// A queued task has no goroutine to notice that its context has ended.
 	for taskDone := t.ctx.Done(); ; taskDone = nil {
 		select {
@@ -153,8 +154,8 @@ func (t *Task) Wait(ctx context.Context) error {
 // next safe point; Suspend does not wait for that. After Close it does nothing.
 func (t *Task) Suspend() {
 	rt := t.group.rt
-	rt.mu.Lock()
-	defer rt.mu.Unlock()
+	rt.lock()
+	defer rt.unlock()
 	if rt.drained != nil || t.state == TaskDone || t.cause != nil {
 		return
 	}
@@ -169,7 +170,7 @@ func (t *Task) Suspend() {
 // Resume undoes Suspend.
 func (t *Task) Resume() {
 	rt := t.group.rt
-	rt.mu.Lock()
+	rt.lock()
 	defer rt.unlock()
 	t.resume()
 	rt.dispatch(clock.Now(), nil)
@@ -194,9 +195,9 @@ func (t *Task) Cancel(cause error) {
 		failure = withCause(context.Canceled, cause)
 	}
 	rt := t.group.rt
-	rt.mu.Lock()
+	rt.lock()
 	if t.state == TaskDone || t.cause != nil {
-		rt.mu.Unlock()
+		rt.unlock()
 		return
 	}
 	withheld, now := t.withheld(), clock.Now()

@@ -24,24 +24,27 @@ func (s State) String() string {
 	return "State(" + strconv.Itoa(int(s)) + ")"
 }
 
-// A worker's word is one phase, in the low three bits, and any of the flags.
-// Running is zero so that Poll tests for misuse and for requests with one mask.
+// A worker's word is one phase, in the low five bits, and any of the flags. The low
+// three are its State with the last bit flipped: that makes running zero, so Poll
+// tests for misuse and for requests with one mask.
 const (
-	running  uint32 = iota // inside, and may touch guarded state
-	waiting                // inside and safe: held, queued, yielding or in Blocking
-	locking                // inside and safe, in Lock
-	sleeping               // inside and safe, in Sleep
-	fresh                  // outside, and has never been inside
-	outside                // outside
-	pooled                 // between two Runs
-	closed                 // for good
+	running  = uint32(StateRunnable ^ 1)     // inside, and may touch guarded state
+	waiting  = uint32(StateWaiting ^ 1)      // inside and safe: held, queued, yielding or in Blocking
+	locking  = uint32(StateBlocked ^ 1)      // inside and safe, in Lock
+	sleeping = uint32(StateTimedWaiting ^ 1) // inside and safe, in Sleep
+	fresh    = uint32(StateNew^1) | out      // has never been inside
+	outside  = waiting | out
+	closed   = uint32(StateTerminated^1) | out // for good
+	pooled   = closed | 16                     // between two Runs
 
-	phaseMask uint32 = 7
+	out       uint32 = 8
+	stateMask uint32 = 7
+	phaseMask uint32 = 31
 )
 
 const (
 	// permit lets the worker become running without its shard's lock.
-	permit uint32 = 8 << iota
+	permit uint32 = 32 << iota
 	// wantStop: the worker is running and owes an attempt its arrival.
 	wantStop
 	// wantVisit: a handshake has yet to finish with the worker.
@@ -60,10 +63,5 @@ const (
 	pollMask = phaseMask | wantStop | wantVisit | wantCheck
 )
 
-var phaseStates = [phaseMask + 1]State{
-	running: StateRunnable, waiting: StateWaiting, locking: StateBlocked, sleeping: StateTimedWaiting,
-	fresh: StateNew, outside: StateWaiting, pooled: StateTerminated, closed: StateTerminated,
-}
-
-func isInside(word uint32) bool { return word&phaseMask <= sleeping }
-func isAlive(word uint32) bool  { return word&phaseMask < pooled }
+func isInside(word uint32) bool { return word&out == 0 }
+func isAlive(word uint32) bool  { return word&stateMask != closed&stateMask }

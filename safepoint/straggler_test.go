@@ -2,6 +2,7 @@ package safepoint_test
 
 import (
 	"context"
+	"maps"
 	"net"
 	"runtime/pprof"
 	"strings"
@@ -54,13 +55,10 @@ func TestAComputingStragglerIsSeenWhereItComputes(t *testing.T) {
 func TestAWorkerThatWasNotScheduledIsReportedAsSuch(t *testing.T) {
 	testutil.SetProcs(t, 1)
 	s := quiet()
-	c, log, start := newCrew(t, s), testutil.Listen(t, "safepoint.straggler"), make(chan struct{})
-	c.run("starved", func(w *worker) {
-		for <-start; !c.over.Load(); {
-			w.Poll()
-		}
-	})
-	close(start)
+	c, log := newCrew(t, s), testutil.Listen(t, "safepoint.straggler")
+	var polled atomic.Bool
+	c.loop("starved", func(w *worker) { polled.Store(true); w.Poll() })
+	testutil.Until(t, "it polls", polled.Load)
 	for range 8 {
 		c.wg.Go(func() { computeWithoutPolling(&c.over) })
 	}
@@ -70,7 +68,7 @@ func TestAWorkerThatWasNotScheduledIsReportedAsSuch(t *testing.T) {
 		for _, e := range log.Events() {
 			causes[testutil.Field[string](t, e, "cause")]++
 		}
-		require.Zero(t, causes[string(safepoint.CauseComputing)]+causes[string(safepoint.CauseBlocked)])
+		require.Zero(t, causes[string(safepoint.CauseComputing)]+causes[string(safepoint.CauseBlocked)], "%v %v", causes, maps.Collect(log.Events()[len(log.Events())-1].Fields()))
 		require.Less(t, causes[""], 100)
 	}
 }

@@ -16,6 +16,8 @@ import (
 // to reach a safe point soon. One goroutine uses it at a time; only Name and State
 // may be called by others.
 type Worker struct {
+	// What changes at each entry is at the front, and what seldom does at the back, so
+	// that neighbours in memory write to no cache line in common.
 	word atomic.Uint32 // see state.go and protocol.go
 
 	// The owner's.
@@ -40,10 +42,6 @@ type Worker struct {
 	owes   *debt   // to an attempt
 	graces []*debt // to grace periods
 	visits visits
-
-	// Makes the size a multiple of two cache lines, which the allocator then aligns,
-	// so that no two workers write to one.
-	_ [workerPadding]byte
 }
 
 // Name returns the name that the worker was registered or run with.
@@ -61,7 +59,7 @@ func (w *Worker) Name() string {
 }
 
 // State returns what the worker is doing, in one load.
-func (w *Worker) State() State { return phaseStates[w.word.Load()&phaseMask] }
+func (w *Worker) State() State { return State(w.word.Load()&stateMask ^ 1) }
 
 // Enter moves the worker inside, where it may touch guarded state. It waits while
 // an operation holds the worker, and fails if ctx ends first or already has. A
@@ -182,5 +180,3 @@ func (w *Worker) misuse(method string) {
 	}
 	panic(fmt.Sprintf("safepoint: %s on worker %q, which %s", method, w.Name(), why))
 }
-
-const workerPadding = 0

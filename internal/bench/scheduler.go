@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"math/rand/v2"
 	"net"
 	"os"
 	"runtime"
@@ -43,12 +44,14 @@ func roundTrips() []float64 {
 	return numbers(`sample (\S+)`, command(must(os.Executable()), "echo-client", listener.Addr().String()))
 }
 
-func timerLateness() []float64 {
-	return repeat(window, 0, func() float64 {
-		start := time.Now()
-		time.Sleep(time.Millisecond)
-		return since(start) - float64(time.Millisecond)
-	})
+func timerLateness(length func() time.Duration) trial {
+	return func() []float64 {
+		return repeat(window, 0, func() float64 {
+			d, start := length(), time.Now()
+			time.Sleep(d)
+			return since(start) - float64(d)
+		})
+	}
 }
 
 // beside compares a host's latency beside six busy tasks and six busy goroutines.
@@ -198,7 +201,12 @@ func lockedSteps(start func(l *load, body func(poll func()))) trial {
 }
 
 func schedulerRows() []row {
-	rows := []row{beside("Loopback round trip from another process", true, roundTrips), beside("Lateness of a 1 ms timer", false, timerLateness)}
+	rows := []row{
+		beside("Loopback round trip from another process", true, roundTrips),
+		beside("Lateness of a 1 ms timer", false, timerLateness(func() time.Duration { return time.Millisecond })),
+		// A millisecond is exactly two slices, which flatters the row above.
+		beside("Lateness of a 1-2 ms timer", false, timerLateness(func() time.Duration { return time.Millisecond + rand.N(time.Millisecond) })),
+	}
 	for _, n := range []int{2, 100, 10_000} {
 		rows = append(rows, row{
 			name: fmt.Sprintf("Throughput of %d CPU-bound tasks", n), unit: "steps/µs", more: true,

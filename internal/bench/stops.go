@@ -165,10 +165,10 @@ func stragglerRows(name string, holdTarget, startTarget float64, wait func(time.
 	return rows
 }
 
-func throughputUnder(newWorld func() world, stopping bool) trial {
+func throughputUnder(newWorld func() world, workers int, stopping bool) trial {
 	return func() []float64 {
 		w := newWorld()
-		start, l := time.Now(), w.busy(cores())
+		start, l := time.Now(), w.busy(workers)
 		for time.Since(start) < window {
 			if stopping {
 				w.stop(func() { compute(time.Millisecond) })
@@ -178,6 +178,12 @@ func throughputUnder(newWorld func() world, stopping bool) trial {
 		}
 		return one(l.stop() / since(start) * 1e3)
 	}
+}
+
+func stormRow(who string, workers int) row {
+	return row{name: "Throughput under back-to-back 1 ms stops, of " + who, unit: "steps/µs", more: true, ours: throughputUnder(ourWorld(), workers, true), others: []contender{
+		peer("with no stops", 0.4, throughputUnder(ourWorld(), workers, false)), peer("sync.RWMutex", 0, throughputUnder(mutexWorld, workers, true)),
+	}}
 }
 
 func stopsAfter(prepare func(*safepoint.Synchronizer)) trial {
@@ -290,9 +296,9 @@ func stopRows() (rows []row) {
 		stragglerRows("a 200 ms straggler", 50, 1/1.1, compute, 200*time.Millisecond),
 		stragglerRows("8 workers that poll every 23-51 ms", 0, 0, time.Sleep, slow...),
 		[]row{
-			{name: "Workers' throughput under back-to-back 1 ms stops", unit: "steps/µs", more: true, ours: throughputUnder(ourWorld(), true), others: []contender{
-				peer("with no stops", 0.4, throughputUnder(ourWorld(), false)), peer("sync.RWMutex", 0, throughputUnder(mutexWorld, true)),
-			}},
+			// With a worker on every core, the requester itself waits for Go to preempt one.
+			stormRow("a worker on every core", cores()),
+			stormRow("one worker", 1),
 			{name: "A stop with 100,000 idle workers", unit: "ns", ours: stopsAfter(registerIdle), others: none},
 			{name: "A stop after a burst of 100,000 Runs", unit: "ns", ours: stopsAfter(burst), others: none},
 			{name: "Memory kept after that burst", unit: "MiB", ours: keptAfterBurst},

@@ -20,33 +20,63 @@ import (
 //go:noinline
 func (k *Kind) End(ctx context.Context, start clock.Ticks, p unsafe.Pointer) {
 	end := clock.Now()
-	k.emit(ctx, start, end, end-start, p)
+	routes := k.routes()
+	length := max(end-start, 0) // counters of two processors can differ by a few ticks
+	if routes == nil || length < routes.threshold {
+		return
+	}
+	// The commonest case needs nothing of emit but the write, and is a fifth faster without it.
+	if sink := routes.sole; sink != nil && isBackground(ctx) {
+		cpu, words := percpu.Pin(), headerWords+k.words
+		if l := sink.roomyLane(cpu, k.class, words); l != nil {
+			r := l.next(words)
+			r[0], r[1], r[2] = uint64(k.id)<<32|uint64(words), uint64(start), uint64(end)
+			copyFlat(r[headerWords:], p)
+			l.publish(words)
+			percpu.Unpin(cpu)
+			return
+		}
+		percpu.Unpin(cpu)
+	}
+	k.emit(ctx, routes, start, end, length, p)
 }
 
 // Instant records a moment, which no threshold applies to.
 //
 //go:noinline
 func (k *Kind) Instant(ctx context.Context, p unsafe.Pointer) {
-	now := clock.Now()
-	k.emit(ctx, now, now, math.MaxInt64, p)
+	if routes := k.routes(); routes != nil {
+		now := clock.Now()
+		k.emit(ctx, routes, now, now, math.MaxInt64, p)
+	}
 }
 
 // Interval records an interval that ended at some time in the past.
 func (k *Kind) Interval(ctx context.Context, start, end clock.Ticks, p unsafe.Pointer) {
-	k.emit(ctx, start, end, end-start, p)
+	if routes, length := k.routes(), max(end-start, 0); routes != nil && length >= routes.threshold {
+		k.emit(ctx, routes, start, end, length, p)
+	}
+}
+
+var background = context.Background()
+
+// isBackground compares only the types, because == on interfaces is a call.
+func isBackground(ctx context.Context) bool {
+	return *(*unsafe.Pointer)(unsafe.Pointer(&ctx)) == *(*unsafe.Pointer)(unsafe.Pointer(&background))
+}
+
+func copyFlat(body []uint64, p unsafe.Pointer) {
+	for i := range body {
+		body[i] = *(*uint64)(unsafe.Add(p, 8*i))
+	}
 }
 
 // emit writes a record to each sink whose threshold is at most length.
-func (k *Kind) emit(ctx context.Context, start, end, length clock.Ticks, p unsafe.Pointer) {
-	routes := k.routes()
-	length = max(length, 0) // counters of two processors can differ by a few ticks
-	if routes == nil || length < routes.threshold {
-		return
-	}
+func (k *Kind) emit(ctx context.Context, routes *routes, start, end, length clock.Ticks, p unsafe.Pointer) {
 	header, body := uint64(k.id)<<32, k.bodyWords(p)
 	words := headerWords + body
 	var span [spanWords]uint64
-	if ctx != nil && ctx != context.Background() {
+	if ctx != nil && !isBackground(ctx) {
 		if flags := readSpan(ctx, &span); flags != 0 {
 			header |= flags
 			words += spanWords
@@ -68,15 +98,15 @@ func (k *Kind) emit(ctx context.Context, start, end, length clock.Ticks, p unsaf
 		}
 
 		cpu := percpu.Pin()
-		if l := route.sink.lane(cpu, k.class, words); l != nil {
-			b := l.tail
-			at := b.used.Load()
-			r := b.words[at:][:words]
+		l := route.sink.roomyLane(cpu, k.class, words)
+		if l == nil {
+			l = route.sink.extend(cpu, k.class, words)
+		}
+		if l != nil {
+			r := l.next(words)
 			r[0], r[1], r[2] = header|uint64(words), uint64(start), uint64(end)
 			if fields := r[headerWords:][:body]; k.flat {
-				for i := range fields {
-					fields[i] = *(*uint64)(unsafe.Add(p, 8*i))
-				}
+				copyFlat(fields, p)
 			} else {
 				k.encode(fields, p)
 			}
@@ -86,8 +116,7 @@ func (k *Kind) emit(ctx context.Context, start, end, length clock.Ticks, p unsaf
 			if header&flagSpan != 0 {
 				*(*[spanWords]uint64)(r[words-spanWords:]) = span
 			}
-			l.written.Store(l.written.Load() + 1)
-			b.used.Store(at + uint64(words))
+			l.publish(words)
 		}
 		percpu.Unpin(cpu)
 	}

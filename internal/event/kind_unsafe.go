@@ -51,6 +51,7 @@ type Kind struct {
 type routes struct {
 	threshold clock.Ticks // the least in list
 	list      []route
+	sole      *Sink // the only one, if the kind is flat and no stack is wanted
 }
 
 type route struct {
@@ -151,6 +152,9 @@ func (k *Kind) reroute() {
 		}
 		r.threshold = min(r.threshold, threshold)
 		r.list = append(r.list, route{sink, threshold, setting.Stack})
+	}
+	if r != nil && len(r.list) == 1 && k.flat && !r.list[0].stack {
+		r.sole = r.list[0].sink
 	}
 	atomic.StorePointer(&k.Routes, unsafe.Pointer(r))
 }

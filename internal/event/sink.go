@@ -34,7 +34,12 @@ type shard struct {
 
 // A lane is a queue of blocks from one percpu index to the reader.
 type lane struct {
-	tail    *block                // the writer's
+	// The writer's. It reads nothing that the reader touches.
+	tail  *block
+	words []uint64 // tail's
+	at    int
+	count uint64
+
 	first   atomic.Pointer[block] // handed to the reader, which takes it once
 	written percpu.Counter
 	dropped percpu.Counter
@@ -62,20 +67,35 @@ func NewSink() *Sink {
 	return s
 }
 
-// lane returns the caller's lane with room for a record in its tail, or counts
-// the record as dropped and returns nil.
-func (s *Sink) lane(cpu int, class Class, words int) *lane {
+// roomyLane returns the caller's lane if its tail has room for a record, or else nil.
+func (s *Sink) roomyLane(cpu int, class Class, words int) *lane {
 	if uint(cpu) < percpu.Max {
-		if sh := s.shards[cpu].Load(); sh != nil {
-			l := &sh.lanes[class]
-			if b := l.tail; b != nil && int(b.used.Load())+words <= len(b.words) {
-				return l
-			}
+		if sh := s.shards[cpu].Load(); sh != nil && sh.lanes[class].at+words <= len(sh.lanes[class].words) {
+			return &sh.lanes[class]
 		}
 	}
-	return s.extend(cpu, class, words)
+	return nil
 }
 
+// next returns the place of the lane's next record.
+func (l *lane) next(words int) []uint64 { return l.words[l.at : l.at+words] }
+
+func (l *lane) publish(words int) {
+	l.at += words
+	l.count++
+	l.written.Store(l.count)
+	l.tail.used.Store(uint64(l.at))
+}
+
+func (l *lane) use(b *block) {
+	// The block is in its last reader's cache. Clearing takes it over in one sweep,
+	// where the records would each wait for a line: 10 ns apiece between distant cores.
+	clear(b.words)
+	l.tail, l.words, l.at = b, b.words, 0
+}
+
+// extend returns the caller's lane with a new tail that has room for a record, or
+// counts the record as dropped and returns nil.
 func (s *Sink) extend(cpu int, class Class, words int) *lane {
 	if cpu >= percpu.Max {
 		s.unsharded.Add(1)
@@ -86,14 +106,14 @@ func (s *Sink) extend(cpu int, class Class, words int) *lane {
 	}
 	l := &s.shards[cpu].Load().lanes[class]
 	if l.tail == nil {
-		l.tail = new(block).fit(words)
+		l.use(new(block).fit(words))
 		l.first.Store(l.tail)
 		return l
 	}
 	b := s.pools[class].take()
 	if b != nil {
 		l.tail.next.Store(b.fit(words))
-		l.tail = b
+		l.use(b)
 	} else {
 		l.dropped.Store(l.dropped.Load() + 1)
 		l = nil
