@@ -70,7 +70,7 @@ func (s *Synchronizer) HandshakeAll(ctx context.Context, name string, fn func(*W
 func (s *Synchronizer) handshake(ctx context.Context, kind, name string, fn func(*Worker), choose func(*handshake) bool) (err error) {
 	h := &handshake{fn: fn, offers: make(chan *debt, 1), wake: make(chan struct{}, 1)}
 	h.init(ctx, s, kind, name)
-	h.round.s, h.round.handshake, h.began = s, h, h.requested
+	h.round.s, h.handshake, h.began = s, h, h.requested
 	err = errAbnormal
 	defer func() {
 		h.withdraw()

@@ -29,7 +29,7 @@ type deferredGraces struct {
 func (s *Synchronizer) newGrace(ctx context.Context, name string) *grace {
 	g := new(grace)
 	g.init(ctx, s, builtin.KindQuiesce, name)
-	g.round.s, g.round.grace, g.link.Item, g.began = s, g, g, g.requested
+	g.round.s, g.grace, g.link.Item, g.began = s, g, g, g.requested
 	g.pending.Store(1)
 	return g
 }

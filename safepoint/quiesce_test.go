@@ -86,7 +86,7 @@ func TestQuiesceHoldsNobodyAndNeverQueues(t *testing.T) {
 		c.run("old", func(w *worker) { _ = w.Sleep(bg, time.Second) })
 		c.wg.Go(func() {
 			time.Sleep(time.Millisecond)
-			c.run("newcomer", func(w *worker) { waitUndeclared(c.quit) })
+			c.run("newcomer", func(*worker) { waitUndeclared(c.quit) })
 			_ = s.StopTheWorld(testutil.Within(t, 5*time.Second), "stalled", nothing)
 		})
 		start := time.Now()

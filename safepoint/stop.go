@@ -187,7 +187,7 @@ func (st *stop) synchronize(processors int) (*attempt, error) {
 // newAttempt makes the next attempt current. The caller holds mu.
 func (st *stop) newAttempt() *attempt {
 	a := &attempt{stop: st, number: 1, patience: st.s.patience, released: make(chan struct{})}
-	a.s, a.round.attempt = st.s, a
+	a.s, a.attempt = st.s, a
 	if previous := st.current; previous != nil {
 		a.number, a.patience = previous.number+1, min(2*previous.patience, st.s.patienceLimit)
 	}

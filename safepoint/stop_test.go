@@ -241,7 +241,7 @@ func TestALateArrivalDoesNotCountTowardTheNextStop(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := quiet(safepoint.WithPatience(time.Hour, time.Hour))
 		c := newCrew(t, s)
-		c.run("late", func(w *worker) { time.Sleep(2 * time.Second) })
+		c.run("late", func(*worker) { time.Sleep(2 * time.Second) })
 		require.Error(t, s.StopTheWorld(testutil.Within(t, time.Second), "abandoned", nothing))
 		c.run("stuck", func(*worker) { waitUndeclared(c.quit) })
 		assert.Equal(t, []string{"stuck"}, names(stallOf(t, s.StopTheWorld(bg, "next", nothing))))

@@ -92,8 +92,8 @@ func (w *Worker) Lock(mu sync.Locker) {
 		return
 	}
 	try, canTry := mu.(interface{ TryLock() bool })
-	for !(canTry && try.TryLock()) && !w.contend(mu) {
-		continue
+	for won := false; !won; {
+		won = canTry && try.TryLock() || w.contend(mu)
 	}
 }
 

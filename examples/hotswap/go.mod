@@ -1,0 +1,18 @@
+module github.com/fermata-go/fermata/examples/hotswap
+
+go 1.26.0
+
+replace github.com/fermata-go/fermata => ../..
+
+require (
+	github.com/fermata-go/fermata v0.0.0-00010101000000-000000000000
+	github.com/stretchr/testify v1.12.1
+	golang.org/x/exp v0.0.0-20261121134650-e1094eeca1b5
+)
+
+require (
+	github.com/cespare/xxhash/v2 v2.3.0 // indirect
+	go.opentelemetry.io/otel v1.48.0 // indirect
+	go.opentelemetry.io/otel/trace v1.48.0 // indirect
+	go.yaml.in/yaml/v3 v3.0.6 // indirect
+)
