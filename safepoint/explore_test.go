@@ -102,13 +102,14 @@ type scenario struct {
 	s          *safepoint.Synchronizer
 	mutex      chanMutex
 	registered []*worker
+	wg         sync.WaitGroup
 }
 
 func (sc *scenario) stay(w *worker, random *rand.Rand, depth int) {
 	defer sc.letGo(w)
 	for range random.IntN(5) {
 		sc.work(w)
-		switch random.IntN(7) {
+		switch random.IntN(8) {
 		case 0:
 			w.Blocking("x", explore.Yield)
 		case 1:
@@ -121,6 +122,10 @@ func (sc *scenario) stay(w *worker, random *rand.Rand, depth int) {
 		case 3:
 			if depth == 0 {
 				_ = sc.s.Run(w.Context(), "child", func(w *worker) error { sc.stay(w, random, 1); return nil })
+			}
+		case 5: // a child that its parent does not wait for
+			if ctx, random := w.Context(), rand.New(rand.NewPCG(random.Uint64(), 0)); depth == 0 {
+				sc.wg.Go(func() { _ = sc.s.Run(ctx, "child", func(w *worker) error { sc.stay(w, random, 1); return nil }) })
 			}
 		case 4:
 			w.Critical(func() { sc.work(w); w.Poll() })
@@ -141,7 +146,7 @@ func limit(random *rand.Rand) (context.Context, context.CancelFunc, bool) {
 	return ctx, cancel, short
 }
 
-func (sc *scenario) request(random *rand.Rand, deferred *sync.WaitGroup) {
+func (sc *scenario) request(random *rand.Rand) {
 	ctx, cancel, short := limit(random)
 	defer cancel()
 	var err error
@@ -168,8 +173,8 @@ func (sc *scenario) request(random *rand.Rand, deferred *sync.WaitGroup) {
 		}
 	case 3:
 		check := sc.grace()
-		deferred.Add(1)
-		sc.s.AfterQuiesce("op", func() { check(); deferred.Done() })
+		sc.wg.Add(1)
+		sc.s.AfterQuiesce("op", func() { check(); sc.wg.Done() })
 	default:
 		err = sc.s.StopTheWorld(ctx, "op", func(ctx context.Context) error {
 			sc.mutex.Lock() // no worker owns it at a safe point
@@ -194,14 +199,14 @@ func TestExplore(t *testing.T) {
 			}
 			sc.registered = []*worker{sc.s.Register("a"), sc.s.Register("b")}
 			defer explore.Begin(seed)()
-			var wg sync.WaitGroup
+			wg := &sc.wg
 			for i := range uint64(7) {
 				random := rand.New(rand.NewPCG(seed, i+1))
 				wg.Go(func() {
 					for range 8 {
 						ctx, cancel, _ := limit(random)
 						if i >= 4 {
-							sc.request(random, &wg)
+							sc.request(random)
 						} else if i >= 2 {
 							_ = sc.s.Run(ctx, "run", func(w *worker) error { sc.stay(w, random, 0); return nil })
 						} else if w := sc.registered[i]; w.Enter(ctx) == nil {
