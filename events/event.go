@@ -29,6 +29,10 @@ func (e Event) SpanContext() trace.SpanContext { return event.Record(e).SpanCont
 // "" unless the subscriber's settings ask for stacks.
 func (e Event) Stack() string { return event.Record(e).Stack() }
 
+// Worker returns the name of the worker that the event is of, or "". For the user's
+// events that is the worker whose Context they ended with.
+func (e Event) Worker() string { return event.Record(e).Worker().Name }
+
 // Field returns the value of the field with the given snake_case name: a bool,
 // int64, uint64, float64, string, [time.Duration] or [time.Time] (in UTC).
 func (e Event) Field(name string) (any, bool) {

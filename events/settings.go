@@ -16,6 +16,11 @@ type Settings settings.Settings
 //	on, off            a rule turns its types on unless it says off
 //	threshold=1ms      leave out shorter spans
 //	stack, stack=off   record where each event ends
+//	throttle=100/s     keep at most so many; or throttle=off
+//	period=5s          how often to sample a periodic type
+//
+// The words default and profile stand for presets. The first is fit to leave on, and the
+// second adds short waits, stacks and profiling samples.
 //
 // Commas or line ends separate rules, and a later rule overrides what it sets.
 // Letter case and spaces make no difference, and # starts a comment.
@@ -23,6 +28,10 @@ func ParseSettings(text string) (Settings, error) {
 	s, err := settings.Parse(text)
 	return Settings(s), err
 }
+
+// Check reports each pattern that matches no type defined so far, with the nearest name.
+// Such a pattern is no error to [ParseSettings], since its type may be defined later.
+func (s Settings) Check() error { return settings.Settings(s).Check() }
 
 // String returns text that [ParseSettings] reads back to the same settings.
 func (s Settings) String() string { return settings.Settings(s).String() }

@@ -30,6 +30,10 @@ func Subscribe(s Settings, fn func(Event)) *Subscription {
 	return &Subscription{event.StartPump(settings.Settings(s).Select, func(r event.Record) { fn(Event(r)) }, nil)}
 }
 
+// SetSettings changes what the subscription wants, from the next event that ends.
+// After Close it does nothing.
+func (s *Subscription) SetSettings(wanted Settings) { s.pump.Select(settings.Settings(wanted).Select) }
+
 // Flush waits until every event emitted before the call has been delivered or dropped.
 func (s *Subscription) Flush(ctx context.Context) error { return s.pump.Flush(ctx) }
 

@@ -81,7 +81,7 @@ func TestAHungSubscriberLosesOnlyItsOwnAndNoSafepoints(t *testing.T) {
 	const flood = 10_000 // of 8 KiB each
 	unblock := make(chan struct{})
 	var stopEvents int
-	hung := events.Subscribe(testutil.Settings(t, "test.texts, safepoint.begin"), func(e events.Event) {
+	hung := events.Subscribe(testutil.Settings(t, "test.texts, safepoint.begin, vm.operation"), func(e events.Event) {
 		if <-unblock; e.Name() == "safepoint.begin" {
 			stopEvents++
 		}
@@ -93,7 +93,11 @@ func TestAHungSubscriberLosesOnlyItsOwnAndNoSafepoints(t *testing.T) {
 			require.NoError(t, healthy.Flush(bg))
 		}
 	}
-	require.NoError(t, safepoint.New().StopTheWorld(bg, "op", func(context.Context) error { return nil }))
+	s := safepoint.New()
+	for range flood * 10 {
+		require.NoError(t, s.Quiesce(bg, "swap"))
+	}
+	require.NoError(t, s.StopTheWorld(bg, "op", func(context.Context) error { return nil }))
 	require.ErrorIs(t, hung.Flush(testutil.Within(t, time.Millisecond)), context.DeadlineExceeded)
 	close(unblock)
 	require.NoError(t, hung.Close(bg))
@@ -101,7 +105,7 @@ func TestAHungSubscriberLosesOnlyItsOwnAndNoSafepoints(t *testing.T) {
 
 	assert.Equal(t, events.Stats{Delivered: flood}, healthy.Stats())
 	stats := hung.Stats()
-	assert.Equal(t, uint64(flood+1), stats.Delivered+stats.Dropped)
+	assert.Equal(t, uint64(11*flood+2), stats.Delivered+stats.Dropped)
 	assert.Greater(t, stats.Dropped, uint64(flood/2), "memory is bounded")
 	assert.Equal(t, 1, stopEvents)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 	"unsafe"
 
+	_ "github.com/fermata-go/fermata/internal/builtin" // a program that uses events alone has the periodic ones too
 	"github.com/fermata-go/fermata/internal/clock"
 	"github.com/fermata-go/fermata/internal/event"
 )
@@ -30,18 +31,53 @@ func WithThreshold(d time.Duration) Option {
 // WithStack records where each event ends.
 func WithStack() Option { return func(s *event.Setting) { s.Stack = true } }
 
+// WithThrottle keeps at most n events in each interval of per, and at most n at once.
+// The rest are not wanted, so they do not count as dropped.
+func WithThrottle(n int, per time.Duration) Option {
+	if n <= 0 || per <= 0 {
+		panic(fmt.Sprintf("events: WithThrottle(%d, %v): a rate must be positive", n, per))
+	}
+	return func(s *event.Setting) { s.Throttle = event.Rate{Count: int64(n), Per: per} }
+}
+
 // Define makes a type of event. It is meant for a package-level variable.
 //
 // T is a struct of at most 64 booleans, integers, floats, strings, durations and
 // times. The name is made of letters, digits and "._-/". Define panics, naming the
 // cause, if either is unfit or if the name was already defined in another way.
 func Define[T any](name string, options ...Option) *Type[T] {
-	var defaults event.Setting
+	return define[T](name, event.Setting{}, options, nil)
+}
+
+// Periodic makes a type of instant event that is not emitted but sampled: for each
+// subscriber that wants it, sample is called once a period, unless that one's settings
+// give another. Calls are made one at a time, on goroutines that nothing waits for.
+func Periodic[T any](name string, period time.Duration, sample func() T, options ...Option) {
+	if period < event.MinPeriod || sample == nil {
+		panic(fmt.Sprintf("events: Periodic %q needs a function, and a period of at least %v", name, event.MinPeriod))
+	}
+	turn := make(chan struct{}, 1)
+	define[T](name, event.Setting{Period: period}, options, func() event.Source {
+		return func(to *event.Emitter, _ bool) {
+			select {
+			case turn <- struct{}{}:
+			case <-to.Stopped:
+				return
+			}
+			defer func() { <-turn }()
+			fields := sample()
+			now := clock.Now()
+			to.Emit(now, now, 0, unsafe.Pointer(&fields))
+		}
+	})
+}
+
+func define[T any](name string, defaults event.Setting, options []Option, source func() event.Source) *Type[T] {
 	for _, option := range options {
 		option(&defaults)
 	}
 	// A Type is its Kind, so that the check for "off" is a single load.
-	return (*Type[T])(unsafe.Pointer(event.Define(name, reflect.TypeFor[T](), event.General, defaults)))
+	return (*Type[T])(unsafe.Pointer(event.Define(name, reflect.TypeFor[T](), event.General, defaults, source)))
 }
 
 // Enabled reports whether any subscriber wants the type. Use it to skip work

@@ -31,6 +31,9 @@ type Group struct {
 	holding   int   // slots, stuck holders' too
 	retired   int64 // of those offered, the ones that have started or ended
 	suspended bool
+	competing int   // its part of the runtime's weight
+	waryUntil int64 // a tick of the monitor
+	nextTurn  clock.Ticks
 	cause     error
 	heapIndex int     // -1 unless it is in the runtime's ready heap
 	vtime     float64 // slot time used, over weight
@@ -68,6 +71,7 @@ func (g *Group) Go(ctx context.Context, name string, fn func(*safepoint.Worker) 
 	}
 	rt.lock()
 	err = rt.accept(t, unstarted)
+	rt.dispatch(t.accepted, nil)
 	rt.unlock()
 	if err != nil {
 		return nil, err
@@ -78,7 +82,8 @@ func (g *Group) Go(ctx context.Context, name string, fn func(*safepoint.Worker) 
 // Run is Go and Wait on the caller's goroutine, to which a panic unwinds. It queues
 // ahead of tasks that Go has yet to start.
 //
-// With the Context of a running task, Run takes that task's slot and gives it back.
+// With the Context of a running task, Run takes that task's slot and gives it back. It is
+// then neither sliced out nor suspended; call it inside Blocking if it may take long.
 func (g *Group) Run(ctx context.Context, name string, fn func(*safepoint.Worker) error) error {
 	rt := g.rt
 	if err := synchronizer.Nested(rt.Synchronizer, ctx); err != nil {
@@ -94,9 +99,10 @@ func (g *Group) Run(ctx context.Context, name string, fn func(*safepoint.Worker)
 	r.borrowed = true
 	if err = rt.accept(t, woken); err != nil {
 		rt.spareRunner(r)
-	} else if parent != nil && !rt.holders.Holds(&t.link) {
-		rt.displace(parent, t)
+	} else if parent != nil {
+		rt.adopt(parent, t)
 	}
+	rt.dispatch(t.accepted, nil)
 	rt.unlock()
 	if err != nil {
 		return err
@@ -138,6 +144,8 @@ func (g *Group) Suspend() {
 		for t := range g.queues[c].All() {
 			if t.cause != nil {
 				rt.enqueue(t, unwinding)
+			} else {
+				t.stopQueueingWithMutex()
 			}
 		}
 	}

@@ -98,7 +98,7 @@ func (rt *Runtime) refusal(g *Group) error {
 	return g.cause
 }
 
-// accept queues a new task, or returns why not. The caller holds the lock.
+// accept queues a new task, or returns why not. The caller holds the lock, and dispatches.
 func (rt *Runtime) accept(t *Task, c class) error {
 	g := t.group
 	if err := rt.refusal(g); err != nil {
@@ -113,7 +113,6 @@ func (rt *Runtime) accept(t *Task, c class) error {
 		g.ceiling.Store(ceiling)
 	}
 	rt.admit(t, c)
-	rt.dispatch(t.accepted, nil)
 	return nil
 }
 

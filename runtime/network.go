@@ -4,6 +4,7 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/fermata-go/fermata/internal/clock"
 )
@@ -11,6 +12,13 @@ import (
 // maxPipes is how many slot holders may pass through Go's network poller at once.
 // One pass serves every socket, so more would add nothing.
 const maxPipes = 4
+
+// While the host has goroutines that are always ready, no P ever asks the poller. So a
+// pass gives up after passLimit, and after each that does, more slices go without one.
+const (
+	passLimit = 200 * time.Microsecond
+	maxMisses = 5
+)
 
 // network holds the pipes by which slot holders pass through Go's network poller.
 //
@@ -21,10 +29,11 @@ const maxPipes = 4
 type network struct {
 	passed atomic.Int64 // the Ticks of the last breath
 
-	mu    sync.Mutex
-	idle  []*pipe
-	inUse int
-	epoch int // pipes taken before the last close are closed on return
+	mu            sync.Mutex
+	idle          []*pipe
+	inUse         int
+	misses, skips int
+	epoch         int // pipes taken before the last close are closed on return
 }
 
 func (n *network) neglected(now, slice clock.Ticks) bool {
@@ -33,7 +42,7 @@ func (n *network) neglected(now, slice clock.Ticks) bool {
 
 func (n *network) pass() {
 	n.mu.Lock()
-	if n.inUse == maxPipes {
+	if n.skips--; n.skips > 0 || n.inUse == maxPipes {
 		n.mu.Unlock()
 		return
 	}
@@ -48,11 +57,18 @@ func (n *network) pass() {
 	if p == nil {
 		p = openPipe()
 	}
-	ok := p != nil && p.roundTrip()
+	var polled, ok bool
+	if p != nil {
+		polled, ok = p.roundTrip(passLimit)
+	}
 
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.inUse--
+	if n.misses = min(n.misses+1, maxMisses); polled {
+		n.misses = 0
+	}
+	n.skips = 1 << n.misses / 2
 	if ok && epoch == n.epoch {
 		n.idle = append(n.idle, p)
 	} else if p != nil {
@@ -76,7 +92,7 @@ func (r *runner) breathe() clock.Ticks {
 	rt := r.rt
 	rt.network.passed.Store(int64(clock.Now()))
 	rt.mu.Lock()
-	saturated := rt.holders.Len() >= rt.processors
+	saturated := rt.holders.Len()-rt.monitor.credit >= rt.processors
 	rt.mu.Unlock()
 	// An idle P is already waiting in the poller, and waking it would take 50 µs.
 	if saturated {

@@ -2,10 +2,12 @@
 
 package runtime
 
+import "time"
+
 // Elsewhere a pipe cannot be waited on in the poller, so a slice's end serves timers
 // and goroutines, and sockets wait for Go's background check.
 type pipe struct{}
 
-func openPipe() *pipe         { return nil }
-func (*pipe) roundTrip() bool { return false }
-func (*pipe) close()          {}
+func openPipe() *pipe                                   { return nil }
+func (*pipe) roundTrip(time.Duration) (polled, ok bool) { return false, false }
+func (*pipe) close()                                    {}

@@ -5,6 +5,7 @@ package runtime
 import (
 	"os"
 	"syscall"
+	"time"
 )
 
 type pipe struct {
@@ -33,10 +34,19 @@ func openPipe() *pipe {
 }
 
 // roundTrip sends a byte and waits in the poller for it, though it is there at once.
-func (p *pipe) roundTrip() bool {
+// It reports whether the poller was reached in time, and whether the pipe is still good.
+func (p *pipe) roundTrip(limit time.Duration) (polled, ok bool) {
 	p.written = false
-	return p.conn.Read(p.step) == nil && p.err == nil
+	if p.r.SetReadDeadline(time.Now().Add(limit)) != nil {
+		return false, false
+	}
+	if p.conn.Read(p.step) == nil {
+		return true, p.err == nil
+	}
+	return false, !p.written || p.conn.Control(p.drain) == nil && p.err == nil
 }
+
+func (p *pipe) drain(fd uintptr) { _, p.err = syscall.Read(int(fd), p.buf[:]) }
 
 func (p *pipe) advance(fd uintptr) (done bool) {
 	if !p.written {
@@ -44,7 +54,7 @@ func (p *pipe) advance(fd uintptr) (done bool) {
 		_, p.err = p.w.Write(p.buf[:])
 		return p.err != nil
 	}
-	_, p.err = syscall.Read(int(fd), p.buf[:])
+	p.drain(fd)
 	return true
 }
 

@@ -33,14 +33,14 @@ type runner struct {
 	stuck    atomic.Bool                      // its slot is lent; written under the runtime's lock
 
 	// Guarded by the runtime's lock. Its own goroutine may read task without.
-	task        *Task
-	ctx         context.Context // made on demand
-	cancel      context.CancelCauseFunc
-	queuedAt    clock.Ticks
-	silence     silence
-	borrowed    bool  // the goroutine is Run's caller
-	displaced   *Task // the parent whose slot it took
-	displacedBy *Task
+	task      *Task
+	ctx       context.Context // made on demand
+	cancel    context.CancelCauseFunc
+	queuedAt  clock.Ticks
+	silence   silence
+	borrowed  bool // the goroutine is Run's caller
+	abortable bool // it queues in Lock, with the mutex
+	nesting
 
 	// Handed from grantAndWake to unlock.
 	next   *runner
@@ -73,7 +73,7 @@ func (rt *Runtime) takeRunner(t *Task) *runner {
 }
 
 func (rt *Runtime) spareRunner(r *runner) {
-	r.task = nil
+	r.task, r.nesting = nil, nesting{}
 	if len(rt.spares) < maxSpareRunners {
 		rt.spares = append(rt.spares, r)
 	}
@@ -146,13 +146,27 @@ func (r *runner) call(w *safepoint.Worker) error {
 // finish ends the runner's task. If the runner is willing, it may be given another;
 // if it is not given one, the caller must not touch it again.
 func (r *runner) finish(err error, willing bool) (now clock.Ticks, more bool) {
-	rt, t := r.rt, r.task
-	if err != nil {
-		err = r.explain(err)
-	}
 	now = clock.Now()
-	t.emitRun(r.workerID, err, now)
+	if err == nil {
+		r.task.emitRun(r.workerID, nil, now)
+	} else {
+		err = r.describeFailure(err, now)
+	}
+	return now, r.conclude(err, now, willing)
+}
 
+// describeFailure calls err's methods. A typed nil's may panic, which is for whoever gets
+// the error to find: the task has ended all the same, and must give up its slot.
+func (r *runner) describeFailure(err error, now clock.Ticks) (described error) {
+	described = err
+	defer func() { _ = recover() }()
+	described = r.explain(err)
+	r.task.emitRun(r.workerID, described, now)
+	return described
+}
+
+func (r *runner) conclude(err error, now clock.Ticks, willing bool) (more bool) {
+	rt, t := r.rt, r.task
 	rt.mu.Lock()
 	if now >= rt.inbox.due {
 		rt.collect()
@@ -162,10 +176,7 @@ func (r *runner) finish(err error, willing bool) (now clock.Ticks, more bool) {
 		r.ctx, r.cancel = nil, nil
 	}
 	rt.end(t, err, now)
-	if r.displaced != nil {
-		rt.reinstate(r.displaced, t, now)
-	}
-	r.task, r.displaced, r.displacedBy = nil, nil, nil
+	r.task, r.nesting = nil, nesting{}
 	if r.recalled.Load() {
 		r.recalled.Store(false)
 	}
@@ -182,7 +193,7 @@ func (r *runner) finish(err error, willing bool) (now clock.Ticks, more bool) {
 	if cancel != nil {
 		cancel(errEnded)
 	}
-	return now, more
+	return more
 }
 
 // explain adds to a context's error the cause that it hides.

@@ -37,6 +37,7 @@ type Runtime struct {
 	holders    list.List[Task]
 	ready      groupHeap
 	floor      float64 // the virtual time of the groups being served
+	weight     int     // of the groups that hold or could take a slot
 	granted    *runner // those to be woken by unlock
 	spares     []*runner
 	aside      list.List[Task] // blocked, or suspended one by one
@@ -170,8 +171,10 @@ func (rt *Runtime) beginClose() <-chan struct{} {
 		rt.review(g)
 	}
 	now := clock.Now()
-	for t := range rt.aside.All() {
-		t.resume()
+	for _, l := range []*list.List[Task]{&rt.holders, &rt.aside} {
+		for t := range l.All() {
+			t.resume()
+		}
 	}
 	rt.dispatch(now, nil)
 	rt.finishClose()

@@ -14,10 +14,10 @@ package runtime
 //  3. When the lock is free, no task is ready while holders are fewer than slots plus
 //     loans. Every change that could break this is followed by dispatch.
 //  4. A runner's signal gets one value for each wait: true with a slot, or false if
-//     its task was cancelled before it started. Otherwise a send could block, or a
+//     it is to get none: cancelled before it started, or suspended while in Lock. Otherwise a send could block, or a
 //     task run without a slot.
 //  5. A task gives up its slot only while its worker is safe, so a stop waits only
-//     for holders. The exception is a parent displaced by its own nested Run.
+//     for holders. The exception is a parent displaced by its own nested Run: see nested.go.
 //
 // No foreign code runs under the lock, and goroutines are woken after it.
 
@@ -88,11 +88,19 @@ func (rt *Runtime) review(g *Group) {
 	}
 	switch ready := queued > 0 && g.holding < g.slotLimit; {
 	case ready && g.heapIndex < 0:
+		if g.retired == 0 { // it has saved nothing up, or making groups would be a way to get ahead
+			g.vtime = rt.floor
+		}
 		g.vtime = max(g.vtime, rt.floor-groupCredit*float64(rt.sliceTicks)/float64(g.weight))
 		heap.Push(&rt.ready, g)
 	case !ready && g.heapIndex >= 0:
 		heap.Remove(&rt.ready, g.heapIndex)
 	}
+	rt.weight -= g.competing
+	if g.competing = 0; g.heapIndex >= 0 || g.holding > 0 {
+		g.competing = g.weight
+	}
+	rt.weight += g.competing
 }
 
 // dispatch restores invariant 3. If free is not nil it is a runner with no task,
@@ -146,6 +154,7 @@ func (rt *Runtime) grant(t *Task, now clock.Ticks) {
 		g.retired++
 	}
 	t.runner.queuedAt, t.runner.silence = t.since, silence{}
+	t.runner.abortable = false
 	t.runner.setBetween(true)
 	rt.account(t, TaskRunning, now)
 	rt.holders.PushBack(&t.link)
@@ -189,6 +198,7 @@ func (rt *Runtime) release(t *Task, state TaskState, now clock.Ticks) {
 	rt.account(t, state, now)
 	if rt.holders.Holds(&t.link) {
 		rt.repay(t.runner)
+		rt.noteBack(t.runner)
 		t.group.holding--
 	}
 	if state == TaskBlocked {
@@ -205,6 +215,7 @@ func (rt *Runtime) account(t *Task, state TaskState, now clock.Ticks) {
 	t.spent[t.state] += elapsed
 	if g := t.group; t.state == TaskRunning {
 		q, debt := &g.queues[t.class], rt.maxDebt
+		rt.floor += float64(elapsed) / float64(max(rt.weight, 1))
 		q.vtime = min(q.vtime+float64(elapsed)/classWeights[t.class], g.floor+debt)
 		g.vtime = min(g.vtime+float64(elapsed)/float64(g.weight), rt.floor+debt/float64(g.weight))
 		if g.heapIndex >= 0 && len(rt.ready) > 1 {
@@ -216,7 +227,7 @@ func (rt *Runtime) account(t *Task, state TaskState, now clock.Ticks) {
 
 // end finishes a task. The caller dispatches, if it held a slot.
 func (rt *Runtime) end(t *Task, err error, now clock.Ticks) {
-	g := t.group
+	g, stuck := t.group, t.runner != nil && t.runner.stuck.Load()
 	rt.release(t, TaskDone, now)
 	if !t.started {
 		g.retired++
@@ -224,38 +235,18 @@ func (rt *Runtime) end(t *Task, err error, now clock.Ticks) {
 	if g.live--; g.live == 0 {
 		g.link.Remove()
 	}
+	if r := t.runner; r == nil || r.parent == nil {
+		rt.monitor.progress = true
+	} else {
+		rt.endChild(r, stuck, now)
+	}
 	t.err, t.fn, t.runner = err, nil, nil
 	t.ended.Store(true)
 	if t.done != nil {
 		close(t.done)
 	}
 	rt.live--
-	rt.monitor.progress = true
 	rt.finishClose()
-}
-
-// displace gives a nested Run the slot of the task that is most likely waiting for
-// it. Queueing would stall both until a loan, and loans are limited.
-func (rt *Runtime) displace(parent *runner, child *Task) {
-	p, g := parent.task, child.group
-	if p == nil || p.state != TaskRunning || parent.isBetween() || child.withheld() || g != p.group && g.holding >= g.slotLimit {
-		return
-	}
-	parent.recall() // if it is not waiting after all, it queues at its next poll
-	rt.release(p, TaskBlocked, child.accepted)
-	parent.displacedBy, child.runner.displaced = child, p
-	rt.grantAndWake(child, child.accepted)
-	rt.dispatch(child.accepted, nil)
-}
-
-// reinstate returns the slot of a nested Run that has ended.
-func (rt *Runtime) reinstate(p, child *Task, now clock.Ticks) {
-	if r := p.runner; r != nil && r.displacedBy == child {
-		r.displacedBy = nil
-		rt.grant(p, now)
-		r.setBetween(false)
-		r.recalled.Store(p.withheld())
-	}
 }
 
 // groupHeap orders groups by virtual time.

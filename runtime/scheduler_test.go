@@ -343,3 +343,89 @@ func TestLockIsNotStarvedByBusyTasks(t *testing.T) {
 		return nil
 	}).Wait(testutil.Within(t, time.Minute)))
 }
+
+func TestNestedRunsDoNotDefeatAStop(t *testing.T) {
+	rt := newRuntime(t, runtime.WithSlots(2), runtime.WithLoans(0))
+	log := testutil.Listen(t, "safepoint.begin")
+	var children atomic.Int64
+	child := func(w *worker) error {
+		for began := time.Now(); time.Since(began) < 2*time.Millisecond; {
+			w.Poll()
+		}
+		children.Add(1)
+		return nil
+	}
+	for range 16 {
+		start(t, rt, "parent", func(w *worker) (err error) {
+			for ; err == nil; w.Poll() {
+				err = rt.Run(w.Context(), "child", child)
+			}
+			return nil
+		})
+	}
+	testutil.Until(t, "all have had turns", func() bool { return children.Load() > 32 })
+	require.NoError(t, rt.StopTheWorld(bg, "op", func(context.Context) error { return nil }))
+	assert.LessOrEqual(t, testutil.Field[int64](t, log.Events()[0], "running"), int64(4))
+}
+
+func TestALoopOfNestedRunsCannotWedgeTheQueue(t *testing.T) {
+	rt := newRuntime(t, runtime.WithSlots(1))
+	var children atomic.Int64
+	start(t, rt, "never polls", func(w *worker) (err error) {
+		for err == nil {
+			err = rt.Run(w.Context(), "child", func(w *worker) error { children.Add(1); w.Poll(); return nil })
+		}
+		return nil
+	})
+	awaitProgress(t, &children)
+	require.NoError(t, rt.NewGroup("other").Run(testutil.Within(t, time.Minute), "request", nothing))
+}
+
+func TestFanOutSharesItsParentsSlot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := newRuntime(t).NewGroup("narrow", runtime.WithSlotLimit(1))
+		require.NoError(t, g.Run(bg, "parent", func(w *worker) error {
+			var wg sync.WaitGroup
+			ctx := w.Context()
+			for range 3 {
+				wg.Go(func() {
+					assert.NoError(t, g.Run(ctx, "child", func(w *worker) error { return w.Sleep(bg, time.Second) }))
+				})
+			}
+			wg.Wait()
+			return nil
+		}))
+	})
+}
+
+func TestASuspendedTaskGivesUpAMutexThatItHasOnlyWon(t *testing.T) {
+	rt := newRuntime(t, runtime.WithSlots(1), runtime.WithLoans(0))
+	var mu sync.Mutex
+	mu.Lock()
+	waiter := start(t, rt, "waiter", func(w *worker) error { w.Lock(&mu); mu.Unlock(); return nil })
+	await(t, waiter, runtime.TaskBlocked)
+	await(t, start(t, rt, "holder", stick), runtime.TaskRunning)
+	mu.Unlock()
+	await(t, waiter, runtime.TaskQueued)
+	waiter.Suspend()
+	testutil.Until(t, "the mutex is free", mu.TryLock)
+	mu.Unlock()
+}
+
+func TestNewGroupsDoNotStarveOldOnes(t *testing.T) {
+	rt := newRuntime(t, runtime.WithSlots(1), runtime.WithLoans(0))
+	var rounds atomic.Int64
+	old := start(t, rt.NewGroup("old"), "busy", spin(&rounds))
+	var others time.Duration
+	for others < 200*time.Millisecond {
+		task := start(t, rt.NewGroup("fresh"), "request", func(w *worker) error {
+			for began := time.Now(); time.Since(began) < 2*time.Millisecond; {
+				w.Poll()
+			}
+			return nil
+		})
+		require.NoError(t, task.Wait(bg))
+		others += task.Times().Run
+	}
+	assert.Greater(t, old.Times().Run, others/3)
+}

@@ -36,6 +36,9 @@ func (r *runner) Context() context.Context {
 }
 
 func (r *runner) Due(now clock.Ticks) bool {
+	if r.bound() {
+		return now >= r.sliceEnd
+	}
 	r.beats.Store(r.beats.Load() + 1)
 	if r.stuck.Load() {
 		r.rt.mu.Lock()
@@ -60,10 +63,14 @@ func (r *runner) nudge() {
 
 func (r *runner) Yield() {
 	rt, t := r.rt, r.task
+	if r.bound() {
+		r.sliceEnd = r.breathe() + rt.sliceTicks
+		return
+	}
 	r.setBetween(true)
 	now := r.breathe()
 	rt.lock()
-	keepTurn := rt.keepsTurn(now)
+	keepTurn := rt.keepsTurn(t.group, now)
 	r.leaveSlot(TaskQueued, now)
 	rt.enqueue(t, spent)
 	if q := &t.group.queues[spent]; q.Holds(&t.link) {
@@ -80,7 +87,7 @@ func (r *runner) Yield() {
 
 func (r *runner) leaveSlot(state TaskState, now clock.Ticks) {
 	r.rt.release(r.task, state, now)
-	r.displacedBy = nil
+	r.displaced = false
 	r.recalled.Store(false)
 	r.rt.monitor.progress = true
 }
@@ -96,13 +103,18 @@ func (r *runner) Release() {
 func (r *runner) Acquire(abort <-chan struct{}) bool {
 	rt, t := r.rt, r.task
 	now := clock.Now()
+	bound := r.bound()
 	rt.mu.Lock()
-	if abort != nil && t.withheld() { // it would keep a mutex for as long as it is suspended
+	if r.abortable = abort != nil; r.abortable && t.withheld() { // it would keep a mutex for as long as it is suspended
 		rt.mu.Unlock()
 		return false
 	}
 	rt.account(t, TaskQueued, now)
-	rt.enqueue(t, woken)
+	if bound && (t.withheld() || synchronizer.Pausing(rt.Synchronizer)) {
+		rt.grantAndWake(t, now)
+	} else {
+		rt.enqueue(t, woken)
+	}
 	rt.dispatch(now, nil)
 	rt.unlock()
 	granted, waited := r.park(abort)

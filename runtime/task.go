@@ -160,10 +160,19 @@ func (t *Task) Suspend() {
 		return
 	}
 	t.suspended = true
-	if t.state == TaskQueued {
+	if t.stopQueueingWithMutex(); t.state == TaskQueued {
 		rt.enqueue(t, t.class)
 	} else if rt.holders.Holds(&t.link) {
 		t.runner.recall()
+	}
+}
+
+// stopQueueingWithMutex makes a task that has just been suspended give up a mutex that it
+// has won but not yet used.
+func (t *Task) stopQueueingWithMutex() {
+	if r := t.runner; r != nil && r.abortable && t.state == TaskQueued {
+		t.group.rt.release(t, TaskBlocked, clock.Now())
+		r.signal <- false
 	}
 }
 

@@ -3,6 +3,7 @@ package runtime_test
 import (
 	"context"
 	"errors"
+	"io/fs"
 	goruntime "runtime"
 	"runtime/pprof"
 	"sync/atomic"
@@ -233,4 +234,21 @@ func TestInvalidOptionsAreNamed(t *testing.T) {
 	} {
 		assert.Contains(t, testutil.PanicText(option), want)
 	}
+}
+
+func TestCloseResumesATaskThatHasYetToStop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rt := newRuntime(t)
+		task := start(t, rt, "t", func(w *worker) error { time.Sleep(time.Second); w.Poll(); return nil })
+		synctest.Wait()
+		task.Suspend()
+		require.NoError(t, rt.Close(testutil.Within(t, time.Minute)))
+	})
+}
+
+func TestATypedNilErrorCostsNoSlot(t *testing.T) {
+	rt := newRuntime(t)
+	var typed *fs.PathError
+	assert.Equal(t, typed, rt.Run(bg, "t", func(*worker) error { return typed }))
+	assert.Zero(t, rt.Stats().Running)
 }

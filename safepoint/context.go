@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync/atomic"
 
+	"github.com/fermata-go/fermata/internal/event"
 	"github.com/fermata-go/fermata/internal/hook"
 	"github.com/fermata-go/fermata/internal/label"
 )
@@ -25,12 +26,16 @@ type workerContext struct {
 	context.Context
 	worker *Worker
 	seat   hook.Seat
+	who    event.Worker
 	ended  atomic.Bool // the stay is over, and the worker may be another Run's
 }
 
 func (c *workerContext) Value(key any) any {
 	if key == (workerKey{c.worker.s}) {
 		return c
+	}
+	if key == (event.WorkerKey{}) && !c.ended.Load() {
+		return &c.who
 	}
 	if label.IsContextKey(key) && !c.ended.Load() {
 		// Else pprof.Do would take the worker's label off its goroutine.
@@ -42,7 +47,8 @@ func (c *workerContext) Value(key any) any {
 // Context returns the context of the outermost Enter, or of the Run or task.
 //
 // Pass it to work that this worker will wait for. A Run or Enter made with it is
-// not held while this worker runs, so the two cannot deadlock a stop.
+// not held while this worker runs, so the two cannot deadlock a stop. An event that
+// ends with it records this worker.
 func (w *Worker) Context() context.Context {
 	if c := w.lent.Load(); c != nil {
 		return c
@@ -54,7 +60,11 @@ func (w *Worker) Context() context.Context {
 	if w.seat != nil {
 		ctx = w.seat.Context()
 	}
-	w.lent.CompareAndSwap(nil, &workerContext{Context: ctx, worker: w, seat: w.seat}) // a handshake's callback may race
+	if !event.WorkersLend.Load() {
+		event.WorkersLend.Store(true)
+	}
+	c := &workerContext{Context: ctx, worker: w, seat: w.seat, who: event.Worker{ID: uint64(w.tag.ID), Name: w.name}}
+	w.lent.CompareAndSwap(nil, c) // a handshake's callback may race
 	return w.lent.Load()
 }
 

@@ -29,12 +29,14 @@ type WorkerDump struct {
 func (s *Synchronizer) Dump() Dump {
 	workers := s.Workers()
 	dump := make(Dump, len(workers))
+	inside := make([]bool, len(workers))
 	for i, w := range workers {
-		dump[i] = WorkerDump{Name: w.Name(), State: w.State()}
+		dump[i], inside[i] = WorkerDump{Name: w.Name(), State: w.State()}, isInside(w.word.Load())
 	}
 	snapshot := label.Take(func() {})
 	for i, w := range workers {
-		if frames := w.framesIn(snapshot); len(frames) > 0 {
+		// A goroutine that has the label of a worker that is outside only inherited it.
+		if frames := w.framesIn(snapshot); len(frames) > 0 && inside[i] && isInside(w.word.Load()) {
 			dump[i].State, dump[i].Stack = stateIn(frames), formatStack(frames)
 		}
 	}

@@ -156,7 +156,12 @@ func (sc *scenario) request(random *rand.Rand) {
 		sc.check(visits[w] == 1, "S8: a target was visited twice")
 		sc.visit(w)
 	}
-	switch random.IntN(6) {
+	switch random.IntN(8) {
+	case 4: // one that gives up while workers are on their way in, then one that must see them
+		hasty, cancel := context.WithTimeout(bg, time.Duration(1+random.IntN(100))*time.Microsecond)
+		_ = sc.s.StopTheWorld(hasty, "op", sc.stop)
+		cancel()
+		err = sc.s.StopTheWorld(ctx, "op", sc.stop)
 	case 0:
 		w := sc.registered[random.IntN(len(sc.registered))]
 		err = sc.s.Handshake(ctx, "op", w, visit)
@@ -225,6 +230,35 @@ func TestExplore(t *testing.T) {
 				t.Fatal("the schedule never finished")
 			}
 			time.Sleep(time.Minute) // for timers' goroutines
+		})
+	}
+}
+
+// A child is let in at the moment that its stop gives up. The next stop must see it.
+func TestExploreAChildJoinsAsAStopGivesUp(t *testing.T) {
+	for seed := *firstSeed; seed < *firstSeed+*seeds && !t.Failed(); seed++ {
+		synctest.Test(t, func(t *testing.T) {
+			m, s := &model{t: t, running: map[*worker]bool{}}, quiet()
+			defer explore.Begin(seed)()
+			var wg sync.WaitGroup
+			_ = s.Run(bg, "parent", func(w *worker) error {
+				ctx := w.Context()
+				wg.Go(func() {
+					time.Sleep(time.Duration(700+seed%300) * time.Microsecond)
+					_ = s.Run(ctx, "child", func(w *worker) error {
+						m.step(func() { m.running[w] = true })
+						time.Sleep(time.Second)
+						m.step(func() { delete(m.running, w) })
+						return nil
+					})
+				})
+				hasty, cancel := context.WithTimeout(bg, time.Millisecond)
+				defer cancel()
+				return s.StopTheWorld(hasty, "gives up", m.stop)
+			})
+			m.check(s.StopTheWorld(bg, "next", m.stop) == nil, "the next stop failed")
+			wg.Wait()
+			time.Sleep(time.Minute)
 		})
 	}
 }

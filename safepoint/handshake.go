@@ -19,7 +19,7 @@ var ErrTerminated = errors.New("safepoint: the worker has ended")
 //
 // The requester runs every callback. It claims targets that are safe, and a running
 // one offers itself at a safe point, but only if it can take the visit token at
-// once. So no target waits through another's callback, as it would if all were held.
+// once. So targets do not wait through each other's callbacks, as they would if all were held.
 type handshake struct {
 	operation
 	round
@@ -34,9 +34,10 @@ type handshake struct {
 
 // visits is a worker's part in handshakes. It is guarded by the shard's lock.
 type visits struct {
-	owed    []*debt
-	claimed bool
-	done    chan struct{} // not nil if the worker waits for the claim to end, or just has
+	owed      []*debt
+	claimed   bool
+	lingering bool          // it waits a while to be claimed
+	done      chan struct{} // not nil if the worker waits for the claim to end, or just has
 }
 
 // Handshake calls fn once, on the caller's goroutine, while w is safe and cannot
@@ -84,10 +85,22 @@ func (s *Synchronizer) handshake(ctx context.Context, kind, name string, fn func
 	}
 	for h.pending.Load() > 0 {
 		if cause := h.step(); cause != nil {
-			return h.stall(cause, h.stragglers(), "")
+			return h.stall(cause, h.stragglers(), h.behind())
 		}
 	}
 	return nil
+}
+
+// behind names the operation that keeps this one's callbacks from running, if any.
+func (h *handshake) behind() string {
+	s := h.operation.s
+	if a := s.gate.Load(); a != nil {
+		return a.stop.name
+	}
+	if d := s.visiting.Load(); d != nil && d.round != &h.round {
+		return d.round.handshake.name
+	}
+	return ""
 }
 
 // target makes w owe a visit, if it is alive. The caller holds the shard's lock.
@@ -170,8 +183,10 @@ func (h *handshake) visitIfSafe(d *debt) error {
 	w := d.worker
 	w.shard.mu.Lock()
 	// One that is waking from a visit gets to run first; it will call again.
-	claimed := d.owing() && w.word.Load()&phaseMask != running && w.visits.done == nil
-	w.visits.claimed = claimed
+	claimed := d.owing() && w.word.Load()&phaseMask != running && (w.visits.done == nil || w.visits.lingering)
+	if claimed {
+		w.claim(d)
+	}
 	w.shard.mu.Unlock()
 	if !claimed {
 		<-w.s.visitToken
@@ -211,6 +226,7 @@ func (d *debt) endClaim() {
 	w := d.worker
 	w.shard.mu.Lock()
 	defer w.shard.mu.Unlock()
+	w.s.visiting.Store(nil)
 	<-w.s.visitToken
 	w.visits.claimed = false
 	w.dropVisit(d)
@@ -224,6 +240,10 @@ func (w *Worker) dropVisit(d *debt) {
 	v := &w.visits
 	if v.owed = slices.DeleteFunc(v.owed, func(other *debt) bool { return other == d }); len(v.owed) == 0 && !v.claimed {
 		w.word.And(^wantVisit)
+		if v.lingering {
+			v.lingering = false
+			close(v.done)
+		}
 	}
 }
 

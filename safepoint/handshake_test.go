@@ -153,3 +153,32 @@ func TestAStreamOfHandshakesDoesNotStarveTheTarget(t *testing.T) {
 		assert.GreaterOrEqual(t, steps.Load(), int64(handshakes/20))
 	})
 }
+
+func TestOtherHandshakesDoNotStarveOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := quiet()
+		c, idle := newCrew(t, s), s.Register("idle")
+		target := c.loop("target", func(w *worker) { time.Sleep(317 * time.Microsecond); w.Poll() })
+		for range 2 {
+			c.repeat(func() { _ = s.Handshake(bg, "greedy", idle, func(*worker) { time.Sleep(time.Millisecond) }) })
+		}
+		time.Sleep(10 * time.Millisecond)
+		require.NoError(t, s.Handshake(testutil.Within(t, 20*time.Millisecond), "modest", target, func(*worker) {}))
+	})
+}
+
+func TestAHungCallbackIsNamedAndFreezesNobody(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := quiet()
+		c := newCrew(t, s)
+		punctual := c.punctual("punctual")
+		target, idle := s.Workers()[0], s.Register("idle")
+		c.wg.Go(func() { _ = s.Handshake(bg, "hung", idle, func(*worker) { waitUndeclared(c.quit) }) })
+		synctest.Wait()
+		stall := stallOf(t, s.Handshake(testutil.Within(t, time.Second), "next", target, func(*worker) {}))
+		assert.Equal(t, "hung", stall.Behind)
+		assert.Empty(t, stall.Stragglers)
+		assert.Equal(t, 64*time.Millisecond, time.Duration(punctual.held.Load()))
+		assert.Contains(t, stallOf(t, s.StopTheWorld(testutil.Within(t, time.Second), "stop", nothing)).Error(), `"handshake callback" (blocked in safepoint_test.waitUndeclared`)
+	})
+}

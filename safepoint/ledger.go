@@ -20,8 +20,8 @@ type ledger struct {
 	first   *attempt
 	worst   []*debt // the longest late, longest first
 	recent  []*debt // the late workers of the last attempt that had any
-	seen    map[*Worker]*debt
-	elusive bool // late workers keep arriving before their stacks can be taken
+	elusive bool    // they arrived as soon as the others were released, too soon to be seen
+	sighted []*debt // the latest such that were seen all the same
 }
 
 // noteLate records the late workers of an attempt that is over.
@@ -33,16 +33,12 @@ func (l *ledger) noteLate(a *attempt) {
 	if len(late) == 0 {
 		return
 	}
-	if l.seen == nil {
-		l.seen = map[*Worker]*debt{}
-	}
-	l.recent, l.elusive = late, false
-	for _, d := range late {
-		if d.sighting.Load() != nil {
-			l.seen[d.worker] = d
-		} else if l.sightingOf(d) == nil && a.number > 1 {
-			l.elusive = true
-		}
+	l.recent = late
+	l.elusive = a.number > 1 && !slices.ContainsFunc(late, func(d *debt) bool { return d.owing() || d.end() > 2*a.patience })
+	if !l.elusive {
+		l.sighted = nil
+	} else if slices.ContainsFunc(late, (*debt).seen) {
+		l.sighted = late
 	}
 	l.worst = append(l.worst, late...)
 	now := time.Now()
@@ -51,18 +47,12 @@ func (l *ledger) noteLate(a *attempt) {
 	l.worst = slices.Clone(l.worst[:min(len(l.worst), maxStragglerEvents)])
 }
 
-// sightingOf returns how d's worker was seen when it was late for an earlier attempt.
-// A Run's worker may be another Run's by now, and then has no past.
-func (l *ledger) sightingOf(d *debt) *sighting {
-	if earlier := l.seen[d.worker]; earlier != nil && earlier.stay == d.stay {
-		return earlier.sighting.Load()
-	}
-	return nil
-}
+func (d *debt) seen() bool { return d.sighting.Load() != nil }
 
 // stragglersAtDeadline names those that the stop was given up for. If the deadline
-// fell between attempts, they are the ones that failed the last.
+// fell between attempts, or cut short one like those before, they are an earlier one's.
 func (l *ledger) stragglersAtDeadline(a *attempt) []Straggler {
+	sighted := l.sighted
 	l.noteLate(a)
 	late := a.filter(func(d *debt) bool { return d.owing() && d.late() })
 	if len(late) == 0 {
@@ -71,11 +61,10 @@ func (l *ledger) stragglersAtDeadline(a *attempt) []Straggler {
 	if len(late) == 0 {
 		late = a.owing()
 	}
-	var stragglers []Straggler
-	for _, d := range late {
-		stragglers = append(stragglers, d.straggler(l.sightingOf(d)))
+	if len(sighted) > 0 && !slices.ContainsFunc(late, (*debt).seen) && a.now() <= 2*failedShare*a.patience {
+		late = sighted
 	}
-	return stragglers
+	return describe(late)
 }
 
 // blameFor names the workers that delayed a stop whose attempt a succeeded.
@@ -122,7 +111,7 @@ func (st *stop) emitBegin(a *attempt, cause error) {
 }
 
 func (st *stop) emitStraggler(d *debt) {
-	s := d.straggler(nil)
+	s := d.straggler()
 	fields := builtin.StragglerFields{
 		SafepointID: st.id, Operation: st.name, Worker: d.name, WorkerID: uint64(d.worker.tag.ID),
 		Cause: string(s.Cause), Where: s.Where, Stack: s.Stack,

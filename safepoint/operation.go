@@ -8,6 +8,7 @@ import (
 
 	"github.com/fermata-go/fermata/internal/builtin"
 	"github.com/fermata-go/fermata/internal/clock"
+	"github.com/fermata-go/fermata/internal/event"
 	"github.com/fermata-go/fermata/internal/meter"
 	"github.com/fermata-go/fermata/internal/stack"
 )
@@ -152,7 +153,11 @@ func (op *operation) finish(id uint64, end clock.Ticks, err error) {
 			fields.ErrorType = fmt.Sprintf("%T", err)
 		}
 	}
-	builtin.Operation.Emit(op.ctx, op.start, end, fields)
+	class := event.Stop
+	if id == 0 { // these can come by the million, and must not push out the events of stops
+		class = event.Wait
+	}
+	builtin.Operation.EmitAs(op.ctx, class, op.start, end, fields)
 }
 
 // signal wakes the one goroutine that waits on c, which has room for one token.

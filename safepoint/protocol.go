@@ -201,6 +201,11 @@ func (a *attempt) join(w *Worker) bool {
 
 // forgive cancels the debts of an attempt that nobody waits for any more.
 func (a *attempt) forgive() {
+	// A child that has been counted makes its debt before it lets go of its shard.
+	for i := range a.s.shards {
+		a.s.shards[i].mu.Lock()
+		a.s.shards[i].mu.Unlock() //nolint:staticcheck // a barrier
+	}
 	for _, d := range a.owing() {
 		w := d.worker
 		w.shard.mu.Lock()

@@ -9,6 +9,7 @@ import (
 	"github.com/fermata-go/fermata/internal/builtin"
 	"github.com/fermata-go/fermata/internal/clock"
 	"github.com/fermata-go/fermata/internal/explore"
+	"github.com/fermata-go/fermata/internal/label"
 	"github.com/fermata-go/fermata/internal/list"
 )
 
@@ -23,7 +24,8 @@ type grace struct {
 // deferredGraces are the AfterQuiesce calls whose functions have yet to start.
 type deferredGraces struct {
 	sync.Mutex
-	list list.List[grace]
+	list     list.List[grace]
+	reported time.Time
 }
 
 func (s *Synchronizer) newGrace(ctx context.Context, name string) *grace {
@@ -118,7 +120,7 @@ func (g *grace) withdraw() {
 // return nil. It does not wait, and may be called from inside a worker or a stop.
 //
 // It never gives up. If fn is still waiting after the synchronizer's timeout, that
-// is reported as a stall; see also [Synchronizer.PendingQuiesce].
+// is reported as a stall, of one such function in each timeout; see also [Synchronizer.PendingQuiesce].
 func (s *Synchronizer) AfterQuiesce(name string, fn func()) {
 	if fn == nil {
 		panic("safepoint: AfterQuiesce with a nil function")
@@ -144,11 +146,32 @@ func (s *Synchronizer) AfterQuiesce(name string, fn func()) {
 		g.elapsed()
 		return
 	}
-	g.watch(s.timeout / 2)
-	g.after(s.timeout, func() {
-		if stragglers := g.stragglers(); len(stragglers) > 0 {
-			_ = g.complain(context.DeadlineExceeded, stragglers, "") // the wait goes on
+	g.after(s.timeout, g.reportOverdue)
+}
+
+// reportOverdue reports one function in each timeout, since one stuck worker pins them all.
+func (g *grace) reportOverdue() {
+	s := g.round.s
+	s.deferred.Lock()
+	due := s.deferred.reported.IsZero() || time.Since(s.deferred.reported) >= s.timeout
+	if due {
+		s.deferred.reported = time.Now()
+	}
+	s.deferred.Unlock()
+	if !due {
+		return
+	}
+	s.camera.request(func() *shot {
+		look := g.shot()
+		if look == nil {
+			return nil
 		}
+		return &shot{look.taken, func(snapshot *label.Snapshot) {
+			look.develop(snapshot)
+			if stragglers := g.stragglers(); len(stragglers) > 0 {
+				_ = g.complain(context.DeadlineExceeded, stragglers, "") // the wait goes on
+			}
+		}}
 	})
 }
 

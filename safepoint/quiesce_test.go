@@ -111,3 +111,20 @@ func TestAfterQuiesceFromInside(t *testing.T) {
 		assert.Equal(t, int64(2), calls.Load())
 	})
 }
+
+func TestManyOverdueFunctionsAreOneReport(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var reports []*safepoint.StallError
+		s := safepoint.New(safepoint.OnStall(func(e *safepoint.StallError) { reports = append(reports, e) }))
+		ctx, cancel := context.WithCancel(bg)
+		defer cancel()
+		newCrew(t, s).run("sleeper", func(w *worker) { _ = w.Sleep(ctx, time.Hour) })
+		for range 1000 {
+			s.AfterQuiesce("free", func() {})
+		}
+		time.Sleep(time.Minute)
+		synctest.Wait()
+		require.Len(t, reports, 1)
+		assert.Equal(t, safepoint.CauseWaiting, reports[0].Stragglers[0].Cause)
+	})
+}

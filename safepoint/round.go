@@ -39,13 +39,16 @@ type debt struct {
 	round  *round
 	worker *Worker
 	name   string
-	stay   uint32 // which of the worker's Runs
 
 	since    atomic.Int64 // an offset
 	settled  atomic.Int64 // an offset; 0 until then
 	poll     stack.ID     // where a late worker arrived; written before settled
 	sighting atomic.Pointer[sighting]
 	ready    bool // it is in a handshake's ready list; guarded by that one's lock
+
+	// A handshake's; guarded by the shard's lock.
+	misses    int
+	waitedFor *debt
 }
 
 // add makes a debt. The caller holds the lock of w's shard, and has frozen its phase.
@@ -59,7 +62,7 @@ func (r *round) add(w *Worker, since time.Duration) *debt {
 		d = new(debt)
 	}
 	r.made++
-	d.round, d.worker, d.name, d.stay = r, w, w.name, w.runs
+	d.round, d.worker, d.name = r, w, w.name
 	d.since.Store(int64(since))
 	if len(r.debts) == cap(r.debts) && len(r.debts) >= 1024 {
 		// Children can come and go without end during one attempt.
@@ -127,6 +130,12 @@ func (r *round) after(d time.Duration, fn func()) {
 	if !r.over {
 		r.timers = append(r.timers, time.AfterFunc(d, fn))
 	}
+}
+
+func (r *round) ended() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.over
 }
 
 // askToYield makes workers yield the processor at their polls until the round ends.

@@ -102,7 +102,6 @@ func (s *Synchronizer) takeWorker(name string) (w *Worker, admitted bool) {
 			// Only the holder of this index takes it out of pooled, and until then
 			// nobody reads its name. A stop may still take its permit.
 			w.name = name
-			w.runs++
 			if admitted = w.word.CompareAndSwap(pooled|permit, running|permit); !admitted {
 				for old := w.word.Load(); !w.word.CompareAndSwap(old, old&^phaseMask|fresh); {
 					old = w.word.Load()
@@ -127,7 +126,6 @@ func (s *Synchronizer) takeSpare(sh *shard, name string) *Worker {
 		w.shard = sh
 	}
 	w.name = name
-	w.runs++
 	w.word.Store(sh.file(w, fresh))
 	return w
 }

@@ -1,12 +1,15 @@
 package safepoint
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/fermata-go/fermata/internal/builtin"
+	"github.com/fermata-go/fermata/internal/clock"
 	"github.com/fermata-go/fermata/internal/meter"
 )
 
@@ -17,7 +20,7 @@ type StallError struct {
 	Kind       string        // "stop", "handshake", "handshake_all" or "quiesce"
 	Waited     time.Duration // since the request; for an overrun, since the function began
 	Stragglers []Straggler   // every worker that was late; for an overrun, the function
-	Behind     string        // the stop that this one was still queued behind, if any
+	Behind     string        // the operation that this one was still queued behind, if any
 	Overrun    bool
 	Err        error // the context's, or context.DeadlineExceeded for the timeout
 }
@@ -89,6 +92,13 @@ type reporter struct {
 
 func (s *Synchronizer) report(e *StallError) {
 	meter.Stalls.Observe(meter.Key{Operation: e.Operation, Kind: e.Kind}, 0)
+	if now := clock.Now(); builtin.Stall.Enabled() {
+		fields := builtin.StallFields{Operation: e.Operation, Kind: e.Kind, Error: e.Error()}
+		if len(e.Stragglers) > 0 {
+			fields.Stack = e.Stragglers[0].Stack
+		}
+		builtin.Stall.Emit(context.Background(), now-clock.Current().Ticks(e.Waited), now, fields)
+	}
 	own := *e // the requester's caller may change its error
 	own.Stragglers = append([]Straggler(nil), e.Stragglers...)
 	r := &s.reports

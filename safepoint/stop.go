@@ -31,6 +31,7 @@ type stop struct {
 
 // An aftermath is what a stop leaves for the next to wait for.
 type aftermath struct {
+	of       string        // the stop's name
 	held     atomic.Int64  // workers held or not yet running again, plus one for the requester
 	holds    atomic.Int64  // ever counted in held
 	resumed  chan struct{} // closed when held reaches zero
@@ -54,7 +55,7 @@ var lastSafepointID atomic.Uint64
 //
 // A running worker must call it inside [Worker.Blocking], or it waits for itself.
 func (s *Synchronizer) StopTheWorld(ctx context.Context, name string, fn func(context.Context) error) error {
-	st := &stop{wake: make(chan struct{}, 1), aftermath: &aftermath{resumed: make(chan struct{})}}
+	st := &stop{wake: make(chan struct{}, 1), aftermath: &aftermath{of: name, resumed: make(chan struct{})}}
 	st.init(ctx, s, builtin.KindStop, name)
 	if err := st.takeTurn(); err != nil {
 		st.queued, st.start = time.Since(st.requested), clock.Now()
@@ -82,9 +83,9 @@ func (st *stop) takeTurn() error {
 			return st.stall(st.limit().Err(), nil, "")
 		}
 	}
-	if !st.rest(s.previous) {
+	if previous := s.previous; !st.rest(previous) {
 		<-s.queue
-		return st.stall(st.limit().Err(), nil, "")
+		return st.stall(st.limit().Err(), nil, previous.of)
 	}
 	st.queued = time.Since(st.requested)
 	return nil

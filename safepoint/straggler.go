@@ -5,7 +5,6 @@ import (
 	"runtime/metrics"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/fermata-go/fermata/internal/label"
@@ -33,6 +32,7 @@ const (
 	CauseUnknown      Cause = ""
 	CauseComputing    Cause = "computing"     // it ran without reaching a safe point
 	CauseBlocked      Cause = "blocked"       // it waited without saying so
+	CauseWaiting      Cause = "waiting"       // it was safe but inside, which delays only a grace period
 	CauseNotScheduled Cause = "not_scheduled" // it was ready, and Go ran others
 )
 
@@ -42,90 +42,61 @@ type sighting struct {
 	cause        Cause
 }
 
-const (
-	// Resting 20 times as long as a capture took keeps captures under 5% of one
-	// processor. One that took more than 30 µs a goroutine was mostly waiting to run.
-	costPerGoroutine = 30 * time.Microsecond
-	captureRest      = 20
-	minCaptureRest   = 20 * time.Millisecond
-	maxCaptureRest   = 10 * time.Second
+// goTurn is the longest that Go lets a goroutine run while others wait.
+const goTurn = 20 * time.Millisecond
 
-	// goTurn is the longest that Go lets a goroutine run while others wait.
-	goTurn = 20 * time.Millisecond
-)
-
-// A camera limits how often goroutine profiles are taken.
-type camera struct {
-	mu   sync.Mutex
-	busy bool
-	next time.Time
-}
-
-// use calls fn and returns 0, or returns how long to wait before trying again.
-func (c *camera) use(fn func()) time.Duration {
-	c.mu.Lock()
-	wait := max(time.Until(c.next), 0)
-	if c.busy {
-		wait = minCaptureRest
-	}
-	c.busy = c.busy || wait == 0
-	c.mu.Unlock()
-	if wait > 0 {
-		return wait
-	}
-	start := time.Now()
-	fn()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.busy = false
-	cost := min(time.Since(start), time.Duration(runtime.NumGoroutine())*costPerGoroutine)
-	c.next = time.Now().Add(min(max(captureRest*cost, minCaptureRest), maxCaptureRest))
-	return 0
-}
-
-// capture looks at the stacks of the workers that are late. It runs on a timer's
-// goroutine, so no deadline waits for it.
+// capture asks for a look at the stacks of the workers that are late.
 func (r *round) capture() {
+	r.s.camera.request(func() *shot {
+		if r.ended() {
+			return nil
+		}
+		return r.shot()
+	})
+}
+
+func (r *round) shot() *shot {
 	late := r.filter(func(d *debt) bool { return d.blameworthy() && d.sighting.Load() == nil })
 	if len(late) == 0 {
-		return
+		return nil
 	}
-	wait := r.s.camera.use(func() {
+	return &shot{
 		// One that has arrived since may have done so before the instant of the profile.
-		snapshot := label.Take(func() { late = slices.DeleteFunc(late, func(d *debt) bool { return !d.blameworthy() }) })
-		shared := map[*runtime.Frame]*sighting{}
-		for _, d := range late {
-			frames := d.worker.framesIn(snapshot)
-			if len(frames) == 0 {
-				continue
+		taken: func() { late = slices.DeleteFunc(late, func(d *debt) bool { return !d.blameworthy() }) },
+		develop: func(snapshot *label.Snapshot) {
+			shared := map[*runtime.Frame]*sighting{}
+			for _, d := range late {
+				if frames := d.worker.framesIn(snapshot); len(frames) > 0 {
+					if shared[&frames[0]] == nil {
+						shared[&frames[0]] = newSighting(frames, d)
+					}
+					d.sighting.Store(shared[&frames[0]])
+				}
 			}
-			if shared[&frames[0]] == nil {
-				shared[&frames[0]] = newSighting(frames)
-			}
-			d.sighting.Store(shared[&frames[0]])
-		}
-	})
-	if wait > 0 {
-		r.after(wait, r.capture)
+		},
 	}
 }
 
 // blameworthy reports whether the operation is waiting for this worker's doing. A
-// handshake's target that is safe is waiting for its turn instead.
+// handshake's target that is safe, or lately was, is waiting for its turn instead.
 func (d *debt) blameworthy() bool {
-	return d.owing() && (d.round.handshake == nil || d.worker.word.Load()&phaseMask == running)
+	return d.owing() && (d.round.handshake == nil || d.worker.word.Load()&phaseMask == running && (d.start() == 0 || d.length() >= defaultPatienceLimit))
 }
 
 func (w *Worker) framesIn(snapshot *label.Snapshot) []runtime.Frame {
 	if w.transient {
 		return snapshot.Stack(w.tag.ID, runFunction)
 	}
-	return snapshot.Stack(w.tag.ID, stack.Root(w.root.Load()).Function())
+	if w == w.s.visitor {
+		return snapshot.Stack(w.tag.ID, stack.Module+"safepoint.(*handshake).visit")
+	}
+	return snapshot.Stack(w.tag.ID, stack.ID(w.root.Load()).Root())
 }
 
 const workerMethod = stack.Module + "safepoint.(*Worker)."
 
-func newSighting(frames []runtime.Frame) *sighting {
+// newSighting judges the stack of d's worker, or with a nil d that of a stop's function.
+func newSighting(frames []runtime.Frame, d *debt) *sighting {
 	s := &sighting{cause: CauseComputing, where: stack.Culprit(frames), stack: formatStack(frames)}
 	// Judge by the frames of Go's and this library's that the user's code called into.
 	entry, allocating := "", false
@@ -143,10 +114,24 @@ func newSighting(frames []runtime.Frame) *sighting {
 	switch {
 	case allocating: // helping the collector, or waiting to
 		s.cause = CauseComputing
-	case entry == workerMethod+"Poll" && !inCritical(frames): // it would arrive if it could run
+	case d == nil:
+	case d.round.grace != nil && stateIn(frames) != StateRunnable:
+		s.cause = CauseWaiting
+	case d.round.grace == nil && entry == workerMethod+"Poll" && !inCritical(frames) && !d.worker.hostsRun(frames): // it would arrive if it could run
 		s.cause = CauseNotScheduled
 	}
 	return s
+}
+
+// hostsRun reports whether the worker's stack is inside a nested Run, whose polls are another worker's.
+func (w *Worker) hostsRun(frames []runtime.Frame) bool {
+	runs := 0
+	for _, f := range frames {
+		if f.Function == runFunction {
+			runs++
+		}
+	}
+	return runs > 1 || runs == 1 && !w.transient
 }
 
 // probe learns what a stack cannot show: whether late workers had the chance to
@@ -169,29 +154,25 @@ func (r *round) watch(captureDelay time.Duration) {
 	r.after(captureDelay, r.capture)
 }
 
-// straggler describes the worker, as seen in this round or else in earlier.
-func (d *debt) straggler(earlier *sighting) Straggler {
+func (d *debt) straggler() Straggler {
 	s := Straggler{Name: d.name, Late: d.length()}
-	seen := d.sighting.Load()
-	if seen == nil {
-		seen = earlier
-	}
-	if seen != nil {
+	if seen := d.sighting.Load(); seen != nil {
 		s.Stack, s.Where, s.Cause = seen.stack, seen.where, seen.cause
 	}
 	probed := time.Duration(d.round.probed.Load())
 	hadTurn := probed != 0 && probed < d.end() || s.Late >= time.Duration(d.round.crowding.Load())
-	if s.Cause != CauseBlocked && !hadTurn {
+	if s.Cause != CauseBlocked && s.Cause != CauseWaiting && !hadTurn {
 		s.Cause = CauseNotScheduled
 	}
 	return s
 }
 
 // stragglers describes those that the round is waiting for.
-func (r *round) stragglers() []Straggler {
-	var list []Straggler
-	for _, d := range r.filter((*debt).blameworthy) {
-		list = append(list, d.straggler(nil))
+func (r *round) stragglers() []Straggler { return describe(r.filter((*debt).blameworthy)) }
+
+func describe(debts []*debt) (stragglers []Straggler) {
+	for _, d := range debts {
+		stragglers = append(stragglers, d.straggler())
 	}
-	return list
+	return stragglers
 }

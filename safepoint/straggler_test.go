@@ -2,7 +2,6 @@ package safepoint_test
 
 import (
 	"context"
-	"maps"
 	"net"
 	"runtime/pprof"
 	"strings"
@@ -62,14 +61,14 @@ func TestAWorkerThatWasNotScheduledIsReportedAsSuch(t *testing.T) {
 	for range 8 {
 		c.wg.Go(func() { computeWithoutPolling(&c.over) })
 	}
-	for causes := map[string]int{}; causes[string(safepoint.CauseNotScheduled)] == 0; {
+	for causes, stops := map[string]int{}, 0; causes[string(safepoint.CauseNotScheduled)] == 0; stops++ {
 		time.Sleep(100 * time.Millisecond) // for it to be preempted
 		require.NoError(t, s.StopTheWorld(bg, "op", nothing))
 		for _, e := range log.Events() {
 			causes[testutil.Field[string](t, e, "cause")]++
 		}
-		require.Zero(t, causes[string(safepoint.CauseComputing)]+causes[string(safepoint.CauseBlocked)], "%v %v", causes, maps.Collect(log.Events()[len(log.Events())-1].Fields()))
-		require.Less(t, causes[""], 100)
+		require.Zero(t, causes[string(safepoint.CauseComputing)]+causes[string(safepoint.CauseBlocked)], "%v", causes)
+		require.Less(t, stops, 100)
 	}
 }
 
@@ -115,6 +114,15 @@ func TestTheStackIsTheWorkersOwnOrEmpty(t *testing.T) {
 				child(c)
 				waitUndeclared(c.quit)
 			}(c.s.Register("w"))
+		}},
+		"Enter with a child of the same WaitGroup": {start: func(c *crew) {
+			c.wg.Go(func() {
+				w := c.s.Register("w")
+				defer w.Close()
+				assert.NoError(t, w.Enter(bg))
+				child(c)
+				_ = c.s.Run(bg, "inner", func(w *worker) error { w.Blocking("x", func() { waitUndeclared(c.quit) }); return nil })
+			})
 		}},
 		"under a nested Run that is safe": {start: inRun(func(c *crew, _ *worker) {
 			_ = c.s.Run(bg, "inner", func(w *worker) error { w.Blocking("x", func() { waitUndeclared(c.quit) }); return nil })

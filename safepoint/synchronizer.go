@@ -29,8 +29,9 @@ type Synchronizer struct {
 	serving  atomic.Pointer[stop]
 	previous *aftermath // of the last stop that was armed; guarded by queue's token
 
-	visitToken chan struct{} // holds a token while a handshake has claimed a worker
-	visitor    *Worker       // guarded by visitToken's token
+	visitToken chan struct{}        // holds a token while a handshake has claimed a worker
+	visiting   atomic.Pointer[debt] // the claim that the token is held for
+	visitor    *Worker              // guarded by visitToken's token
 
 	yielders  atomic.Int32                  // workers that are yielding now
 	interrupt atomic.Pointer[chan struct{}] // closed when an operation next holds anyone

@@ -71,20 +71,20 @@ func (d *watchdog) check() {
 		return
 	}
 	function := Straggler{Name: st.name, Late: time.Since(start)}
-	wait := st.s.camera.use(func() {
+	st.s.camera.request(func() *shot {
 		running := false
-		snapshot := label.Take(func() { running = d.began.Load() > 0 })
-		if frames := snapshot.Stack(d.tag.ID, watchedFunction); running && len(frames) > 0 {
-			s := newSighting(frames)
-			function.Stack, function.Where, function.Cause = s.stack, s.where, s.cause
+		return &shot{
+			taken: func() { running = d.began.Load() > 0 },
+			develop: func(snapshot *label.Snapshot) {
+				if frames := snapshot.Stack(d.tag.ID, watchedFunction); running && len(frames) > 0 {
+					s := newSighting(frames, nil)
+					function.Stack, function.Where, function.Cause = s.stack, s.where, s.cause
+				}
+				st.s.report(&StallError{
+					Operation: st.name, Kind: st.kind, Waited: function.Late, Overrun: true,
+					Stragglers: []Straggler{function}, Err: context.DeadlineExceeded,
+				})
+			},
 		}
-	})
-	if wait > 0 && time.Since(due) < 5*minCaptureRest { // the stack is worth a short wait
-		d.timer.Reset(minCaptureRest / 2)
-		return
-	}
-	st.s.report(&StallError{
-		Operation: st.name, Kind: st.kind, Waited: function.Late, Overrun: true,
-		Stragglers: []Straggler{function}, Err: context.DeadlineExceeded,
 	})
 }

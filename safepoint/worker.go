@@ -28,13 +28,12 @@ type Worker struct {
 	lent     atomic.Pointer[workerContext] // made by Context, for this stay inside
 	seat     hook.Seat                     // nil unless it is a task
 	tag      label.Tag
-	root     atomic.Uintptr // a stack.Root: where a registered worker's goroutine began
+	root     atomic.Uint32 // a stack.ID: where a registered worker last entered slowly
 	pace     pace
 
 	s         *Synchronizer
 	shard     *shard
 	name      string // changes only while pooled
-	runs      uint32 // likewise
 	transient bool   // it belongs to a Run
 
 	// Guarded by the shard's lock.
@@ -65,7 +64,7 @@ func (w *Worker) State() State { return State(w.word.Load()&stateMask ^ 1) }
 // an operation holds the worker, and fails if ctx ends first or already has. A
 // nested Enter never waits or fails, and its ctx is not used.
 //
-// Each Enter that returns nil needs a Leave.
+// Each Enter that returns nil needs a Leave, on the same goroutine.
 func (w *Worker) Enter(ctx context.Context) error {
 	if w.depth != 0 {
 		w.mustBeRunning("Enter")
@@ -91,7 +90,7 @@ func (w *Worker) enterSlowly(ctx context.Context) error {
 		w.tag.Remove(ctx)
 		w.misuse("Enter")
 	}
-	w.root.Store(uintptr(stack.RootHere()))
+	w.root.Store(uint32(stack.RootHere()))
 	err := w.s.nested(ctx)
 	if err == nil {
 		w.leaveFresh()

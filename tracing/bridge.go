@@ -11,10 +11,6 @@ import (
 	"github.com/fermata-go/fermata/internal/spans"
 )
 
-// maxEndWait is how long Flush waits for the workers that a stop has released to run
-// again, which is what ends its tree. Only a very crowded process takes so long.
-const maxEndWait = time.Second
-
 // A Bridge turns events into spans and metrics, on goroutines of its own.
 // Its methods are safe from any goroutine.
 type Bridge struct {
@@ -74,9 +70,15 @@ func (b *Bridge) Flush(ctx context.Context) error {
 	return b.metrics.flush(ctx)
 }
 
+// awaitEnds waits for the workers that stops have released to run again, which is what
+// ends a tree. It leaves half of ctx's time for what follows.
 func (b *Bridge) awaitEnds(ctx context.Context) error {
+	wait := spans.MaxEndWait
+	if deadline, ok := ctx.Deadline(); ok {
+		wait = min(wait, time.Until(deadline)/2)
+	}
 	for start := time.Now(); ; time.Sleep(time.Millisecond) {
-		if err := b.pump.Flush(ctx); err != nil || b.builder.Ending.Load() == 0 || time.Since(start) >= maxEndWait {
+		if err := b.pump.Flush(ctx); err != nil || b.builder.Ending.Load() == 0 || time.Since(start) >= wait {
 			return err
 		}
 	}

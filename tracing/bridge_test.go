@@ -238,3 +238,14 @@ func TestInvalidOptionsAreNamed(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 }
+
+func TestAnIdleBridgeSavesUpNoMoreThanItsBudget(t *testing.T) {
+	r := newRig(t, always, tracing.WithSpanBudget(1000))
+	time.Sleep(600 * time.Millisecond)
+	began := time.Now()
+	for range 5000 {
+		queried.Emit(bg, query{})
+	}
+	made := len(r.spans())
+	assert.LessOrEqual(t, float64(made), 500+1000*time.Since(began).Seconds())
+}

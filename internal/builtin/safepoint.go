@@ -13,8 +13,9 @@ var (
 	Straggler = define[StragglerFields]("safepoint.straggler", event.Stop, event.Setting{})
 	Operation = define[OperationFields]("vm.operation", event.Stop, event.Setting{})
 	End       = define[EndFields]("safepoint.end", event.Stop, event.Setting{})
+	Stall     = define[StallFields]("safepoint.stall", event.Stop, event.Setting{})
 	Pause     = define[PauseFields]("worker.pause", event.Pause, event.Setting{})
-	Block     = define[BlockFields]("worker.block", event.General, event.Setting{Threshold: time.Millisecond})
+	Block     = define[BlockFields]("worker.block", event.Wait, event.Setting{Threshold: time.Millisecond})
 )
 
 // The kinds of operation.
@@ -81,6 +82,15 @@ type EndFields struct {
 	SafepointID uint64
 	Operation   string
 	Released    int
+}
+
+// StallFields covers the wait of an operation that missed its deadline, or the time so
+// far of a stop's function that overran it.
+type StallFields struct {
+	Operation string
+	Kind      string
+	Error     string
+	Stack     string // of the first straggler, or the function
 }
 
 // PauseFields covers one hold of one worker.

@@ -8,8 +8,8 @@ import (
 
 // The events of the scheduler.
 var (
-	TaskQueue = define[TaskQueueFields]("task.queue", event.General, event.Setting{Threshold: time.Millisecond})
-	TaskRun   = define[TaskRunFields]("task.run", event.General, event.Setting{Threshold: time.Millisecond})
+	TaskQueue = define[TaskQueueFields]("task.queue", event.Wait, event.Setting{Threshold: time.Millisecond})
+	TaskRun   = define[TaskRunFields]("task.run", event.Wait, event.Setting{Threshold: time.Millisecond})
 )
 
 // TaskQueueFields covers one wait for a run slot.

@@ -129,3 +129,14 @@ func (s *Scale) Ticks(d time.Duration) Ticks {
 func (s *Scale) UnixNano(t Ticks) int64 {
 	return s.unixNano + int64(s.Duration(t-s.anchor.ticks))
 }
+
+// Anchor returns the reading from which the scale was in use.
+func (s *Scale) Anchor() Ticks { return s.anchor.ticks }
+
+// Source names what the clock reads.
+func Source() string {
+	if usesCounter {
+		return "cycle counter"
+	}
+	return "monotonic"
+}

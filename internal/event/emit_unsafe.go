@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"math"
+	"sync/atomic"
 	"unsafe"
 
 	"go.opentelemetry.io/otel/trace"
@@ -28,9 +29,9 @@ func (k *Kind) End(ctx context.Context, start clock.Ticks, p unsafe.Pointer) {
 	// The commonest case needs nothing of emit but the write, and is a fifth faster without it.
 	if sink := routes.sole; sink != nil && isBackground(ctx) {
 		cpu, words := percpu.Pin(), headerWords+k.words
-		if l := sink.roomyLane(cpu, k.class, words); l != nil {
+		if l := sink.roomyLane(cpu, k.Class, words); l != nil {
 			r := l.next(words)
-			r[0], r[1], r[2] = uint64(k.id)<<32|uint64(words), uint64(start), uint64(end)
+			r[0], r[1], r[2] = uint64(k.Index)<<32|uint64(words), uint64(start), uint64(end)
 			copyFlat(r[headerWords:], p)
 			l.publish(words)
 			percpu.Unpin(cpu)
@@ -38,7 +39,7 @@ func (k *Kind) End(ctx context.Context, start clock.Ticks, p unsafe.Pointer) {
 		}
 		percpu.Unpin(cpu)
 	}
-	k.emit(ctx, routes, start, end, length, p)
+	k.emit(ctx, routes, k.Class, start, end, length, 0, p)
 }
 
 // Instant records a moment, which no threshold applies to.
@@ -47,14 +48,14 @@ func (k *Kind) End(ctx context.Context, start clock.Ticks, p unsafe.Pointer) {
 func (k *Kind) Instant(ctx context.Context, p unsafe.Pointer) {
 	if routes := k.routes(); routes != nil {
 		now := clock.Now()
-		k.emit(ctx, routes, now, now, math.MaxInt64, p)
+		k.emit(ctx, routes, k.Class, now, now, math.MaxInt64, 0, p)
 	}
 }
 
 // Interval records an interval that ended at some time in the past.
-func (k *Kind) Interval(ctx context.Context, start, end clock.Ticks, p unsafe.Pointer) {
+func (k *Kind) Interval(ctx context.Context, class Class, start, end clock.Ticks, p unsafe.Pointer) {
 	if routes, length := k.routes(), max(end-start, 0); routes != nil && length >= routes.threshold {
-		k.emit(ctx, routes, start, end, length, p)
+		k.emit(ctx, routes, class, start, end, length, 0, p)
 	}
 }
 
@@ -71,55 +72,97 @@ func copyFlat(body []uint64, p unsafe.Pointer) {
 	}
 }
 
-// emit writes a record to each sink whose threshold is at most length.
-func (k *Kind) emit(ctx context.Context, routes *routes, start, end, length clock.Ticks, p unsafe.Pointer) {
-	header, body := uint64(k.id)<<32, k.bodyWords(p)
-	words := headerWords + body
+// emit writes a record to each sink whose threshold is at most length. where is the
+// event's stack, if it is not the caller's.
+func (k *Kind) emit(ctx context.Context, routes *routes, class Class, start, end, length clock.Ticks, where stack.ID, p unsafe.Pointer) {
 	var span [spanWords]uint64
-	if ctx != nil && !isBackground(ctx) {
-		if flags := readSpan(ctx, &span); flags != 0 {
-			header |= flags
-			words += spanWords
-		}
-	}
-	var where stack.ID
+	var worker *Worker
+	var header uint64
+	var body, extra int
 	for i := range routes.list {
 		route := &routes.list[i]
-		if length < route.threshold {
+		if length < route.threshold || route.throttle != nil && !route.throttle.admit(end) {
 			continue
 		}
-		header, words := header, words
+		if header == 0 { // the first to keep it
+			header, body = uint64(k.Index)<<32, k.bodyWords(p)
+			if ctx != nil && !isBackground(ctx) {
+				if flags := readSpan(ctx, &span); flags != 0 {
+					header, extra = header|flags, spanWords
+				}
+				if worker = k.readWorker(ctx); worker != nil {
+					header, extra = header|flagWorker, extra+worker.words()
+				}
+			}
+			header += uint64(headerWords + body + extra)
+		}
+		header := header
 		if route.stack {
-			if where == 0 {
+			if where == 0 && k.source == nil {
 				where = stack.Here()
 			}
-			header |= flagStack
-			words++
+			header += flagStack + 1
 		}
 
-		cpu := percpu.Pin()
-		l := route.sink.roomyLane(cpu, k.class, words)
+		cpu, words := percpu.Pin(), int(header&lengthMask)
+		l := route.sink.roomyLane(cpu, class, words)
 		if l == nil {
-			l = route.sink.extend(cpu, k.class, words)
+			l = route.sink.extend(cpu, class, words)
 		}
 		if l != nil {
 			r := l.next(words)
-			r[0], r[1], r[2] = header|uint64(words), uint64(start), uint64(end)
-			if fields := r[headerWords:][:body]; k.flat {
-				copyFlat(fields, p)
+			r[0], r[1], r[2] = header, uint64(start), uint64(end)
+			if r = r[headerWords:]; k.flat {
+				copyFlat(r[:body], p)
 			} else {
-				k.encode(fields, p)
+				k.encode(r[:body], p)
 			}
-			if route.stack {
-				r[headerWords+body] = uint64(where)
-			}
-			if header&flagSpan != 0 {
-				*(*[spanWords]uint64)(r[words-spanWords:]) = span
+			if len(r) > body {
+				putExtras(r, body, uint32(header), worker, uint64(where), &span)
 			}
 			l.publish(words)
 		}
 		percpu.Unpin(cpu)
 	}
+}
+
+// putExtras writes what follows the first n words of body.
+func putExtras(body []uint64, n int, flags uint32, worker *Worker, stack uint64, span *[spanWords]uint64) {
+	if flags&flagWorker != 0 {
+		word := putText(body, 8*n, worker.Name)
+		n += worker.words()
+		body[n-2], body[n-1] = word, worker.ID
+	}
+	if flags&flagStack != 0 {
+		body[n] = stack
+		n++
+	}
+	if flags&flagSpan != 0 {
+		*(*[spanWords]uint64)(body[n:]) = *span
+	}
+}
+
+// A Worker is who an event is of.
+type Worker struct {
+	ID   uint64
+	Name string
+}
+
+func (w *Worker) words() int { return (room(w.Name)+7)/8 + 2 }
+
+// WorkerKey is the context key of a *Worker.
+type WorkerKey struct{}
+
+// WorkersLend is set once any context has a worker, so that a program without
+// workers does not search its contexts for one.
+var WorkersLend atomic.Bool
+
+// readWorker skips the library's events, whose fields name their worker.
+func (k *Kind) readWorker(ctx context.Context) (w *Worker) {
+	if k.Class == General && WorkersLend.Load() {
+		w, _ = ctx.Value(WorkerKey{}).(*Worker)
+	}
+	return w
 }
 
 // readSpan stores the ids of the span in ctx and returns its flags, or 0 if there is none.

@@ -15,6 +15,7 @@ import (
 //	end      ticks
 //	body     a word per field (two for a time), then the strings' bytes;
 //	         a string's word is its byte offset in the body<<32 | its length
+//	worker   its name's bytes, a string's word for them, and its id, if flagWorker
 //	stack    a stack.ID, if flagStack
 //	span     trace id and span id, if flagSpan
 const (
@@ -26,6 +27,7 @@ const (
 	flagStack   = 1 << 25
 	flagSampled = 1 << 26
 	flagRandom  = 1 << 27
+	flagWorker  = 1 << 28
 )
 
 const (
@@ -51,35 +53,44 @@ func kept(s string) string {
 func (s *Schema) bodyWords(p unsafe.Pointer) int {
 	n := 0
 	for _, offset := range s.strings {
-		if size := len(*(*string)(unsafe.Add(p, offset))); size <= MaxString {
-			n += size
-		} else {
-			n += MaxString + len(CutMark)
-		}
+		n += room(*(*string)(unsafe.Add(p, offset)))
 	}
 	return s.words + (n+7)/8
 }
 
+// room returns how many bytes putText may write.
+func room(text string) int {
+	if len(text) <= MaxString {
+		return len(text)
+	}
+	return MaxString + len(CutMark)
+}
+
+// putText writes text at a byte offset in body, and returns its word.
+func putText(body []uint64, offset int, text string) uint64 {
+	bytes := asBytes(body)[offset:]
+	n := copy(bytes, kept(text))
+	if n < len(text) {
+		n += copy(bytes[n:], CutMark)
+	}
+	return uint64(offset)<<32 | uint64(n)
+}
+
 // encode writes the struct at p to body, whose length came from bodyWords.
 func (s *Schema) encode(body []uint64, p unsafe.Pointer) {
-	bytes, used := asBytes(body), 8*s.words
+	used := 8 * s.words
 	for i := range s.Fields {
 		f := &s.Fields[i]
 		at := unsafe.Add(p, f.offset)
 		switch f.Type {
 		case String:
-			text := *(*string)(at)
-			n := copy(bytes[used:], kept(text))
-			if n < len(text) {
-				n += copy(bytes[used+n:], CutMark)
-			}
-			body[f.word] = uint64(used)<<32 | uint64(n)
-			used += n
+			body[f.Word] = putText(body, used, *(*string)(at))
+			used += int(uint32(body[f.Word]))
 		case Time:
 			t := (*time.Time)(at)
-			body[f.word], body[f.word+1] = uint64(t.Unix()), uint64(t.Nanosecond())
+			body[f.Word], body[f.Word+1] = uint64(t.Unix()), uint64(t.Nanosecond())
 		default:
-			body[f.word] = widen(f.source, at)
+			body[f.Word] = widen(f.source, at)
 		}
 	}
 }

@@ -1,11 +1,8 @@
 package event
 
 import (
-	"fmt"
+	"math"
 	"reflect"
-	"slices"
-	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -18,17 +15,31 @@ type Class uint8
 
 // The classes.
 const (
-	General Class = iota // the user's events, and others that can flood
+	General Class = iota // the user's events
+	Wait                 // the library's that can flood: tasks, waits and samples
 	Pause                // one event per held worker
-	Stop                 // a few events per operation
-	classes
+	Stop                 // a few events per operation or period
+	Classes
 )
+
+var classNames = [Classes]string{"user", "task", "pause", "safepoint"}
+
+func (c Class) String() string { return classNames[c] }
 
 // A Setting says what one sink wants of one kind.
 type Setting struct {
 	On        bool
 	Stack     bool
 	Threshold time.Duration
+	Throttle  Rate          // zero is no limit
+	Period    time.Duration // of a periodic kind
+	OptIn     bool          // it is costly, so a bare * does not turn it on
+}
+
+// A Rate is so many events in so long.
+type Rate struct {
+	Count int64
+	Per   time.Duration
 }
 
 // A Selector gives a kind's setting from its name and its defaults.
@@ -41,126 +52,79 @@ type Kind struct {
 	Routes unsafe.Pointer
 
 	Schema
-	id       uint32
-	class    Class
+	Class    Class
 	goType   reflect.Type
 	defaults Setting
+	source   func() Source // nil unless it is periodic
 }
 
 // routes is an immutable list of the sinks that want a kind.
 type routes struct {
 	threshold clock.Ticks // the least in list
 	list      []route
-	sole      *Sink // the only one, if the kind is flat and no stack is wanted
+	sole      *Sink // the only one, if the kind is flat and no stack or throttle is wanted
 }
 
 type route struct {
 	sink      *Sink
 	threshold clock.Ticks
 	stack     bool
-}
-
-// registry is locked to change who wants what, and never by an emitter.
-var registry struct {
-	sync.Mutex
-	byName map[string]*Kind // by lower-case name
-	sinks  []*Sink
-	lost   uint64                  // by sinks that want nothing any more
-	kinds  atomic.Pointer[[]*Kind] // by id; append-only
-}
-
-// Define registers the struct type t under name, or returns the kind that an
-// identical call made. It panics if t or name cannot be used.
-func Define(name string, t reflect.Type, class Class, defaults Setting) *Kind {
-	schema, err := newSchema(name, t)
-	if err != nil {
-		panic(fmt.Sprintf("events: Define %q: %v", name, err))
-	}
-	registry.Lock()
-	defer registry.Unlock()
-	key := strings.ToLower(name)
-	if k := registry.byName[key]; k != nil {
-		if k.Name != name || k.goType != t || k.defaults != defaults {
-			panic(fmt.Sprintf("events: Define %q: %q is already defined differently, as %v", name, k.Name, k.goType))
-		}
-		return k
-	}
-	kinds := allKinds()
-	k := &Kind{Schema: schema, id: uint32(len(kinds)), class: class, goType: t, defaults: defaults}
-	kinds = append(kinds, k)
-	registry.kinds.Store(&kinds)
-	if registry.byName == nil {
-		registry.byName = map[string]*Kind{}
-	}
-	registry.byName[key] = k
-	k.reroute()
-	return k
-}
-
-func allKinds() []*Kind {
-	if p := registry.kinds.Load(); p != nil {
-		return *p
-	}
-	return nil
+	throttle  *throttle // nil if there is none
 }
 
 func (k *Kind) routes() *routes { return (*routes)(atomic.LoadPointer(&k.Routes)) }
 
+func (k *Kind) setRoutes(list []route) {
+	atomic.StorePointer(&k.Routes, unsafe.Pointer(k.newRoutes(list)))
+}
+
+func (k *Kind) newRoutes(list []route) *routes {
+	if len(list) == 0 {
+		return nil
+	}
+	r := &routes{threshold: list[0].threshold, list: list}
+	for _, route := range list {
+		r.threshold = min(r.threshold, route.threshold)
+	}
+	if len(list) == 1 && k.flat && !list[0].stack && list[0].throttle == nil {
+		r.sole = list[0].sink
+	}
+	return r
+}
+
 // Enabled reports whether any sink wants the kind.
 func (k *Kind) Enabled() bool { return k.routes() != nil }
-
-// Select sets what the sink wants from now on; nil is nothing.
-func (s *Sink) Select(selector Selector) {
-	registry.Lock()
-	defer registry.Unlock()
-	if selector == nil && s.selector != nil {
-		_, dropped := s.Counts()
-		registry.lost += dropped
-	}
-	s.selector = selector
-	registry.sinks = slices.DeleteFunc(registry.sinks, func(other *Sink) bool { return other == s })
-	if selector != nil {
-		registry.sinks = append(registry.sinks, s)
-	}
-	for _, k := range allKinds() {
-		k.reroute()
-	}
-}
-
-// Lost returns how many records have found no room, in any sink there has been.
-func Lost() uint64 {
-	registry.Lock()
-	defer registry.Unlock()
-	lost := registry.lost
-	for _, s := range registry.sinks {
-		_, dropped := s.Counts()
-		lost += dropped
-	}
-	return lost
-}
-
-func (k *Kind) reroute() {
-	var r *routes
-	for _, sink := range registry.sinks {
-		setting := sink.selector(k.Name, k.defaults)
-		if !setting.On {
-			continue
-		}
-		threshold := clock.Current().Ticks(setting.Threshold)
-		if r == nil {
-			r = &routes{threshold: threshold}
-		}
-		r.threshold = min(r.threshold, threshold)
-		r.list = append(r.list, route{sink, threshold, setting.Stack})
-	}
-	if r != nil && len(r.list) == 1 && k.flat && !r.list[0].stack {
-		r.sole = r.list[0].sink
-	}
-	atomic.StorePointer(&k.Routes, unsafe.Pointer(r))
-}
 
 // Wants reports whether any sink wants an interval of this length.
 func (k *Kind) Wants(length clock.Ticks) bool {
 	r := k.routes()
 	return r != nil && max(length, 0) >= r.threshold
+}
+
+// A throttle admits events at a rate, and one period's worth at once. It is the one
+// thing that emitters share, and they write to it only for an event that it admits.
+type throttle struct {
+	rate          Rate
+	step, horizon clock.Ticks
+	paid          atomic.Int64 // the time up to which admitted events have used the rate
+}
+
+func newThrottle(rate Rate) *throttle {
+	step := max(clock.Current().Ticks(rate.Per)/clock.Ticks(rate.Count), 1)
+	t := &throttle{rate: rate, step: step, horizon: step * clock.Ticks(rate.Count)}
+	t.paid.Store(math.MinInt64)
+	return t
+}
+
+func (t *throttle) admit(now clock.Ticks) bool {
+	for {
+		paid := t.paid.Load()
+		next := max(clock.Ticks(paid), now) + t.step
+		if next > now+t.horizon {
+			return false
+		}
+		if t.paid.CompareAndSwap(paid, int64(next)) {
+			return true
+		}
+	}
 }

@@ -41,11 +41,16 @@ type Pump struct {
 // nil it is called on the same goroutine after each batch, empty ones too.
 func StartPump(selector Selector, handle func(Record), drained func()) *Pump {
 	sink := NewSink()
+	sink.Select(selector)
+	return sink.Pump(handle, drained)
+}
+
+// Pump is StartPump for a sink whose wishes are set by the caller.
+func (s *Sink) Pump(handle func(Record), drained func()) *Pump {
 	p := &Pump{
-		sink: sink, reader: NewReader(sink), handle: handle, drained: drained,
+		sink: s, reader: NewReader(s), handle: handle, drained: drained,
 		flushes: make(chan chan struct{}), closing: make(chan struct{}), done: make(chan struct{}),
 	}
-	sink.Select(selector)
 	go p.run(nil)
 	return p
 }
@@ -68,6 +73,7 @@ func (p *Pump) run(finished chan struct{}) {
 	ticker := time.NewTicker(pumpPeriod)
 	defer ticker.Stop()
 	for {
+		p.sink.ReportLosses()
 		p.reader.Drain(p.deliver)
 		if p.drained != nil {
 			p.drained()
@@ -85,6 +91,7 @@ func (p *Pump) run(finished chan struct{}) {
 			p.sink.Trim()
 		case finished = <-p.flushes:
 		case <-p.closing:
+			p.sink.AwaitSources()
 			finished = p.done
 		}
 	}
@@ -98,6 +105,9 @@ func (p *Pump) deliver(r Record) bool {
 	p.handle(r)
 	return true
 }
+
+// Select changes what the pump's sink wants, unless it has been closed.
+func (p *Pump) Select(selector Selector) { p.sink.Select(selector) }
 
 // Flush waits for a drain that begins after the call.
 func (p *Pump) Flush(ctx context.Context) error {
@@ -135,7 +145,7 @@ func (p *Pump) Close(ctx context.Context) error {
 		return nil
 	case <-ctx.Done():
 	}
-	if p.finished() {
+	if isClosed(p.done) {
 		return nil
 	}
 	p.abandoned.Store(true)
@@ -143,18 +153,9 @@ func (p *Pump) Close(ctx context.Context) error {
 	return fmt.Errorf("events: Close gave up with %d events dropped: %w", dropped, ctx.Err())
 }
 
-func (p *Pump) finished() bool {
-	select {
-	case <-p.done:
-		return true
-	default:
-		return false
-	}
-}
-
 // Counts returns how many records were handled, and how many never will be.
 func (p *Pump) Counts() (delivered, dropped uint64) {
-	over := p.abandoned.Load() || p.finished()
+	over := p.abandoned.Load() || isClosed(p.done)
 	delivered = p.delivered.Load()
 	written, dropped := p.sink.Counts()
 	if over {

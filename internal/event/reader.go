@@ -8,16 +8,12 @@ import (
 	"github.com/fermata-go/fermata/internal/percpu"
 )
 
-// slabWords is how much memory records share, and so the most that keeping one
-// small record can pin.
-const slabWords = 1 << 10
-
 // A Reader takes records out of a sink. One goroutine uses it at a time.
 type Reader struct {
 	sink    *Sink
-	cursors [percpu.Max]*[classes]cursor
+	cursors [percpu.Max]*[Classes]cursor
 	ready   cursorHeap
-	slab    []uint64
+	arena   Arena
 }
 
 // A cursor is the reader's place in a lane.
@@ -25,6 +21,7 @@ type cursor struct {
 	pool     *pool
 	block    *block
 	at, used int
+	order    uint64      // of a ring's block in its lane, for clocks too coarse to tell
 	end      clock.Ticks // of the record at the cursor
 }
 
@@ -41,12 +38,20 @@ func (r *Reader) Drain(yield func(Record) bool) {
 	scale := clock.Sync()
 	cutoff := clock.Now()
 	r.gather()
-	kinds := allKinds()
+	r.merge([]*clock.Scale{scale}, cutoff, yield)
+}
+
+// merge passes on the ready records up to cutoff, each by the scale of its time.
+func (r *Reader) merge(scales []*clock.Scale, cutoff clock.Ticks, yield func(Record) bool) {
+	kinds, scale := allKinds(), scales[0]
 	for len(r.ready) > 0 {
 		c := r.ready[0]
 		// A record far in the future was stamped before the counter was reset.
 		if c.end > cutoff && c.end <= clock.Now()+scale.Ticks(time.Millisecond) {
 			return
+		}
+		for len(scales) > 1 && scales[1].Anchor() <= c.end {
+			scales, scale = scales[1:], scales[1]
 		}
 		words := c.block.words[c.at:]
 		header, start := words[0], clock.Ticks(words[1])
@@ -61,8 +66,9 @@ func (r *Reader) Drain(yield func(Record) bool) {
 			start:  from,
 			length: time.Duration(max(scale.UnixNano(c.end)-from, 0)),
 			flags:  uint32(header),
-			body:   r.keep(words),
+			body:   r.arena.take(len(words)), // the block will be written again
 		}
+		copy(record.body, words)
 		if !c.peek() {
 			heap.Pop(&r.ready)
 		} else if len(r.ready) > 1 {
@@ -83,7 +89,7 @@ func (r *Reader) gather() {
 			continue
 		}
 		if r.cursors[cpu] == nil {
-			r.cursors[cpu] = new([classes]cursor)
+			r.cursors[cpu] = new([Classes]cursor)
 		}
 		for class := range sh.lanes {
 			c := &r.cursors[cpu][class]
@@ -115,22 +121,14 @@ func (c *cursor) peek() bool {
 	return true
 }
 
-// keep copies words out of their block, which will be written again.
-func (r *Reader) keep(words []uint64) []uint64 {
-	if len(r.slab) < len(words) {
-		r.slab = make([]uint64, max(slabWords, len(words)))
-	}
-	kept := r.slab[:len(words):len(words)]
-	r.slab = r.slab[copy(kept, words):]
-	return kept
-}
-
 type cursorHeap []*cursor
 
-func (h cursorHeap) Len() int           { return len(h) }
-func (h cursorHeap) Less(i, j int) bool { return h[i].end < h[j].end }
-func (h cursorHeap) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
-func (h *cursorHeap) Push(c any)        { *h = append(*h, c.(*cursor)) }
+func (h cursorHeap) Len() int { return len(h) }
+func (h cursorHeap) Less(i, j int) bool {
+	return h[i].end < h[j].end || h[i].end == h[j].end && h[i].order < h[j].order
+}
+func (h cursorHeap) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
+func (h *cursorHeap) Push(c any)   { *h = append(*h, c.(*cursor)) }
 func (h *cursorHeap) Pop() any {
 	*h = (*h)[:len(*h)-1]
 	return nil

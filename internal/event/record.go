@@ -16,7 +16,7 @@ type Record struct {
 	start  int64 // Unix nanoseconds
 	length time.Duration
 	flags  uint32
-	body   []uint64 // with the stack and span that follow it
+	body   []uint64 // with the extras that follow it
 }
 
 var noSchema Schema
@@ -51,17 +51,70 @@ func (r Record) SpanContext() trace.SpanContext {
 	return trace.NewSpanContext(c)
 }
 
+// HasSpan reports whether the event ended in a span.
+func (r Record) HasSpan() bool { return r.flags&flagSpan != 0 }
+
+// UnixNano returns the start and end.
+func (r Record) UnixNano() (start, end int64) { return r.start, r.start + int64(r.length) }
+
+// beforeSpan returns the body up to the span.
+func (r Record) beforeSpan() []uint64 {
+	if r.flags&flagSpan != 0 {
+		return r.body[:len(r.body)-spanWords]
+	}
+	return r.body
+}
+
+// StackIndex returns the stack's place in the schema's Stacks or the process's, or 0.
+func (r Record) StackIndex() uint64 {
+	if r.flags&flagStack == 0 {
+		return 0
+	}
+	body := r.beforeSpan()
+	return body[len(body)-1]
+}
+
 // Stack returns where the event ended, or "" if that was not asked for.
 func (r Record) Stack() string {
-	if r.flags&flagStack == 0 {
-		return ""
+	if i := r.StackIndex(); i == 0 || r.schema.Stacks == nil {
+		return stack.ID(i).String()
 	}
-	at := len(r.body) - 1
-	if r.flags&flagSpan != 0 {
-		at -= spanWords
-	}
-	return stack.ID(r.body[at]).String()
+	return r.schema.Stacks[r.StackIndex()-1]
 }
+
+// contextWorker returns the worker of the context that the event ended with.
+func (r Record) contextWorker() Worker {
+	if r.flags&flagWorker == 0 {
+		return Worker{}
+	}
+	body := r.beforeSpan()
+	if r.flags&flagStack != 0 {
+		body = body[:len(body)-1]
+	}
+	return Worker{body[len(body)-1], text(body, body[len(body)-2])}
+}
+
+// Worker returns who the event is of, if anyone: by its context, or else by its fields.
+func (r Record) Worker() Worker {
+	if r.flags&flagWorker == 0 {
+		if id := r.Find("worker_id"); id != nil && id.Type == Uint {
+			return Worker{uint64(r.Int(id)), r.Text(r.Find("worker"))}
+		}
+	}
+	return r.contextWorker()
+}
+
+// Words returns the body without its strings' bytes. It must not be changed.
+func (r Record) Words() []uint64 { return r.body[:r.schema.words] }
+
+// Str reads the String field with the given name, or "".
+func (r Record) Str(name string) string { return r.Text(r.Find(name)) }
+
+// Num reads the integer field with the given name, or 0.
+func (r Record) Num(name string) int64 { return r.Int(r.Find(name)) }
+
+// Dur reads the Duration field with the given name, or 0.
+func (r Record) Dur(name string) time.Duration { return time.Duration(r.Num(name)) }
 
 // Find returns the field with the given name, or nil.
 func (r Record) Find(name string) *Field {
@@ -79,23 +132,23 @@ func (r Record) Int(f *Field) int64 {
 	if f == nil {
 		return 0
 	}
-	return int64(r.body[f.word])
+	return int64(r.body[f.Word])
 }
 
 // Float reads a Float field.
-func (r Record) Float(f *Field) float64 { return math.Float64frombits(r.body[f.word]) }
+func (r Record) Float(f *Field) float64 { return math.Float64frombits(r.body[f.Word]) }
 
 // Text reads a String field. A nil field, or one of another type, reads as "".
 func (r Record) Text(f *Field) string {
 	if f == nil || f.Type != String {
 		return ""
 	}
-	return text(r.body, r.body[f.word])
+	return text(r.body, r.body[f.Word])
 }
 
 // Time reads a Time field.
 func (r Record) Time(f *Field) time.Time {
-	return time.Unix(int64(r.body[f.word]), int64(r.body[f.word+1])).UTC()
+	return time.Unix(int64(r.body[f.Word]), int64(r.body[f.Word+1])).UTC()
 }
 
 // Value reads a field of any type.
@@ -117,6 +170,3 @@ func (r Record) Value(f *Field) any {
 		return r.Int(f)
 	}
 }
-
-// Worker returns the name of the worker that the event is of, if any.
-func (r Record) Worker() string { return r.Text(r.Find("worker")) }

@@ -30,7 +30,7 @@ type Field struct {
 	Name string
 	Type FieldType
 
-	word   int          // where it starts in a record's body
+	Word   int          // where it starts in a record's body
 	offset uintptr      // where it starts in the Go struct
 	source reflect.Kind // its kind there
 }
@@ -39,6 +39,11 @@ type Field struct {
 type Schema struct {
 	Name   string
 	Fields []Field
+	Index  int // small, and the same for all records of a kind from one source
+
+	// Stacks are those that a file's records refer to, from 1. It is nil for live
+	// records, which refer to this process's.
+	Stacks []string
 
 	words   int       // the length of a body without its strings' bytes
 	strings []uintptr // the offsets of the string fields
@@ -58,7 +63,7 @@ func newSchema(name string, t reflect.Type) (Schema, error) {
 		if sf.Name == "_" {
 			continue
 		}
-		f := Field{Name: snakeCase(sf.Name), Type: fieldType(sf.Type), word: s.words, offset: sf.Offset, source: sf.Type.Kind()}
+		f := Field{Name: snakeCase(sf.Name), Type: fieldType(sf.Type), offset: sf.Offset, source: sf.Type.Kind()}
 		if f.Type == 0 {
 			return s, fmt.Errorf("field %s has type %v; use a boolean, integer, float, string, time.Duration or time.Time", sf.Name, sf.Type)
 		}
@@ -67,12 +72,7 @@ func newSchema(name string, t reflect.Type) (Schema, error) {
 		}
 		goNames[f.Name] = sf.Name
 		s.flat = s.flat && f.Type != String && sf.Type.Size() == 8 && sf.Offset == uintptr(8*s.words)
-		s.Fields = append(s.Fields, f)
-		s.words++
-		switch f.Type {
-		case Time:
-			s.words++
-		case String:
+		if s.Add(f); f.Type == String {
 			s.strings = append(s.strings, sf.Offset)
 		}
 	}
@@ -81,6 +81,18 @@ func newSchema(name string, t reflect.Type) (Schema, error) {
 	}
 	return s, nil
 }
+
+// Add appends a field, and gives it its place in the body.
+func (s *Schema) Add(f Field) {
+	f.Word = s.words
+	s.Fields = append(s.Fields, f)
+	if s.words++; f.Type == Time {
+		s.words++
+	}
+}
+
+// Words returns the length of a body without its strings' bytes.
+func (s *Schema) Words() int { return s.words }
 
 const namePunctuation = "._-/"
 

@@ -3,6 +3,7 @@ package event
 import (
 	"sync/atomic"
 
+	"github.com/fermata-go/fermata/internal/clock"
 	"github.com/fermata-go/fermata/internal/percpu"
 )
 
@@ -13,22 +14,25 @@ const blockWords = 8 << 10
 // budgets is how many blocks a sink may have in each class, beside one per lane.
 // General's 32 MiB is 20 ms of one processor's fastest output, which is how long
 // Go may leave a reader waiting for its turn.
-var budgets = [classes]int{General: 512, Pause: 128, Stop: 64}
+var budgets = [Classes]int{General: 512, Wait: 128, Pause: 128, Stop: 64}
 
 // A Sink buffers the records that one reader wants.
 type Sink struct {
 	shards [percpu.Max]atomic.Pointer[shard]
-	pools  [classes]pool
+	pools  [Classes]pool
 
 	// Filled is signalled when a block fills, or a record finds no room.
 	Filled chan struct{}
 
+	ring      *ring         // not nil if it keeps the latest records for snapshots, and has no reader
 	unsharded atomic.Uint64 // records dropped for want of a percpu index
-	selector  Selector      // guarded by registry
+	wishes                  // guarded by registry
+	losses    losses
+	made      clock.Ticks
 }
 
 type shard struct {
-	lanes [classes]lane
+	lanes [Classes]lane
 	_     [percpu.CacheLine]byte
 }
 
@@ -49,7 +53,8 @@ type block struct {
 	used  percpu.Counter // words published
 	next  atomic.Pointer[block]
 	words []uint64
-	_     [percpu.CacheLine - 40]byte
+	ringBlock
+	_ [percpu.CacheLine / 2]byte
 }
 
 type pool struct {
@@ -59,7 +64,7 @@ type pool struct {
 
 // NewSink returns a sink that wants nothing until Select. Blocks are made as needed.
 func NewSink() *Sink {
-	s := &Sink{Filled: make(chan struct{}, 1)}
+	s := &Sink{Filled: make(chan struct{}, 1), made: clock.Now()}
 	for class, n := range budgets {
 		s.pools[class].free = make(chan *block, n)
 		s.pools[class].unmade.Store(int32(n))
@@ -105,23 +110,27 @@ func (s *Sink) extend(cpu int, class Class, words int) *lane {
 		s.shards[cpu].Store(new(shard))
 	}
 	l := &s.shards[cpu].Load().lanes[class]
-	if l.tail == nil {
-		l.use(new(block).fit(words))
-		l.first.Store(l.tail)
-		return l
-	}
-	b := s.pools[class].take()
-	if b != nil {
-		l.tail.next.Store(b.fit(words))
-		l.use(b)
-	} else {
-		l.dropped.Store(l.dropped.Load() + 1)
-		l = nil
-	}
-	select {
-	case s.Filled <- struct{}{}:
+	var b *block
+	switch {
+	case s.ring != nil:
+		b = s.ring.replace(l, class, words)
+	case l.tail == nil:
+		b = new(block).fit(words)
+		l.first.Store(b)
 	default:
+		if b = s.pools[class].take(); b != nil {
+			l.tail.next.Store(b.fit(words))
+		}
+		select {
+		case s.Filled <- struct{}{}:
+		default:
+		}
 	}
+	if b == nil {
+		l.dropped.Store(l.dropped.Load() + 1)
+		return nil
+	}
+	l.use(b)
 	return l
 }
 

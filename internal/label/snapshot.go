@@ -42,16 +42,16 @@ func Take(taken func()) *Snapshot {
 // Goroutines inherit labels, so the label alone is not proof. anchor names a
 // function that is on the wearer's stack and not on its children's.
 func (s *Snapshot) Stack(id ID, anchor string) []runtime.Frame {
-	if frames, n := s.find(s.byWorker[id], anchor, 1); n > 0 {
+	// The wearer may have put on another tag, and then shows this one as its outer.
+	if !stack.Own(anchor) {
+		frames, _ := s.find(slices.Concat(s.byWorker[id], s.byOuter[id]), anchor, 1)
 		return frames
 	}
-	// The wearer may have put on another tag, through the same anchor or a different one.
-	// A child that put one on has only its own frame of a shared anchor.
-	times := 1
-	if stack.Own(anchor) {
-		times = 2
+	// The library's anchors put on a tag, so a child has a frame of one only for its own.
+	frames, n := s.find(s.byWorker[id], anchor, 1)
+	if n == 0 {
+		frames, _ = s.find(s.byOuter[id], anchor, 2)
 	}
-	frames, _ := s.find(s.byOuter[id], anchor, times)
 	return frames
 }
 

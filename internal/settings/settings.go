@@ -2,10 +2,15 @@
 package settings
 
 import (
+	"errors"
+	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/agnivade/levenshtein"
 
 	"github.com/fermata-go/fermata/internal/event"
 )
@@ -15,39 +20,77 @@ type Settings struct{ rules []rule }
 
 // A rule changes the types whose names match its pattern. Nil leaves a value alone.
 type rule struct {
-	pattern   string // in lower case
+	pattern   string // in lower case; or a preset's name
 	off       bool
 	stack     *bool
 	threshold *time.Duration
+	period    *time.Duration
+	throttle  *event.Rate
 }
 
-func (r *rule) matches(name string) bool {
+// presets are settings that a word stands for.
+var presets = map[string]Settings{}
+
+func init() {
+	presets["default"] = Must("*")
+	presets["profile"] = Must(`*, profile.*
+		task.*:threshold=100us, worker.block:threshold=100us:stack, worker.pause:stack, go.runtime:period=50ms`)
+}
+
+// Match reports whether a name fits a lower-case pattern.
+func Match(pattern, name string) bool {
 	// To path.Match a slash ends what a star covers; here it is a letter like any other.
 	flatten := func(s string) string { return strings.ReplaceAll(s, "/", " ") }
-	ok, _ := path.Match(flatten(r.pattern), flatten(strings.ToLower(name))) // Parse admits no bad pattern
+	ok, _ := path.Match(flatten(pattern), flatten(strings.ToLower(name))) // Parse admits no bad pattern
 	return ok
+}
+
+func override[T any](value *T, with *T) {
+	if with != nil {
+		*value = *with
+	}
 }
 
 // Select is an [event.Selector].
 func (s Settings) Select(name string, setting event.Setting) event.Setting {
 	for _, r := range s.rules {
-		if !r.matches(name) {
-			continue
-		}
-		setting.On = !r.off
-		if r.stack != nil {
-			setting.Stack = *r.stack
-		}
-		if r.threshold != nil {
-			setting.Threshold = *r.threshold
+		if preset, ok := presets[r.pattern]; ok {
+			setting = preset.Select(name, setting)
+		} else if Match(r.pattern, name) && (r.pattern != "*" || r.off || !setting.OptIn) {
+			setting.On = !r.off
+			override(&setting.Stack, r.stack)
+			override(&setting.Threshold, r.threshold)
+			override(&setting.Period, r.period)
+			override(&setting.Throttle, r.throttle)
 		}
 	}
 	return setting
 }
 
-// Then returns s with the rules of later after its own.
-func (s Settings) Then(later Settings) Settings {
-	return Settings{slices.Concat(s.rules, later.rules)}
+// Check reports the patterns that match no defined type.
+func (s Settings) Check() error { return s.CheckAgainst(event.Names()) }
+
+// CheckAgainst reports the patterns that match none of names.
+func (s Settings) CheckAgainst(names []string) error {
+	var errs []error
+	for _, r := range s.rules {
+		if _, preset := presets[r.pattern]; !preset && !slices.ContainsFunc(names, func(name string) bool { return Match(r.pattern, name) }) {
+			words := slices.Sorted(maps.Keys(presets))
+			for _, name := range names {
+				family, _, _ := strings.Cut(name, ".")
+				words = append(words, name, family+".*")
+			}
+			errs = append(errs, fmt.Errorf("%.80q matches no event; the nearest is %q", r.pattern, nearest(r.pattern, words)))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func nearest(word string, words []string) string {
+	word = fmt.Sprintf("%.80s", word)
+	return slices.MinFunc(words, func(a, b string) int {
+		return levenshtein.ComputeDistance(word, strings.ToLower(a)) - levenshtein.ComputeDistance(word, strings.ToLower(b))
+	})
 }
 
 // String returns text that parses to the same settings.
@@ -60,6 +103,14 @@ func (s Settings) String() string {
 		}
 		if r.threshold != nil {
 			texts[i] += ":threshold=" + r.threshold.String()
+		}
+		if r.period != nil {
+			texts[i] += ":period=" + r.period.String()
+		}
+		if r.throttle != nil && r.throttle.Count == 0 {
+			texts[i] += ":throttle=off"
+		} else if r.throttle != nil {
+			texts[i] += fmt.Sprintf(":throttle=%d/%v", r.throttle.Count, r.throttle.Per)
 		}
 		if r.stack != nil {
 			texts[i] += ":stack"

@@ -37,7 +37,7 @@ func newLayout(r event.Record) *layout {
 		if l.builtin {
 			switch f.Name {
 			case "worker_id":
-				key = semconv.ThreadIDKey
+				key = "" // it is thread.id, as for the user's events
 			case "stack":
 				key = semconv.CodeStacktraceKey
 			case "error_type":
@@ -55,17 +55,17 @@ func (l *layout) attributes(r event.Record) []attribute.KeyValue {
 	attrs := make([]attribute.KeyValue, 0, len(fields)+2)
 	for i, key := range l.keys {
 		f := &fields[i]
-		if f.Type == event.String && (l.builtin || f == l.errField) && r.Text(f) == "" {
+		if key == "" || f.Type == event.String && (l.builtin || f == l.errField) && r.Text(f) == "" {
 			continue
 		}
 		attrs = append(attrs, attribute.KeyValue{Key: key, Value: value(r, f)})
 	}
 	worker, where := r.Worker(), r.Stack()
-	if worker != "" {
-		attrs = append(attrs, semconv.ThreadName(Text(worker)))
+	if worker.ID != 0 {
+		attrs = append(attrs, semconv.ThreadName(Text(worker.Name)), semconv.ThreadIDKey.Int64(int64(worker.ID)))
 	}
 	if l.builtin && r.Find("stack") != nil {
-		where = r.Text(r.Find("stack"))
+		where = r.Str("stack")
 	} else if where != "" {
 		attrs = append(attrs, semconv.CodeStacktrace(Text(where)))
 	}

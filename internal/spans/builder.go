@@ -62,13 +62,13 @@ func (b *Builder) Add(r event.Record) {
 		b.single(r, name, other)
 		return
 	}
-	switch id := r.Int(r.Find("safepoint_id")); {
+	switch id := r.Num("safepoint_id"); {
 	case name == builtin.Pause.Name:
 		b.addPause(id, r)
 	case id != 0 && b.Trees:
 		b.addPart(id, r)
 	case name == builtin.Operation.Name:
-		if b.Operations && (r.Duration() >= b.OperationThreshold || r.Text(r.Find("error")) != "") {
+		if b.Operations && (r.Duration() >= b.OperationThreshold || r.Str("error") != "") {
 			b.single(r, operationName(r), b.rank(r, plainStop, slowStop))
 		}
 	case name == builtin.TaskRun.Name:
@@ -79,11 +79,11 @@ func (b *Builder) Add(r event.Record) {
 }
 
 func operationName(r event.Record) string {
-	return builtin.Operation.Name + " " + Text(r.Text(r.Find("operation")))
+	return builtin.Operation.Name + " " + Text(r.Str("operation"))
 }
 
 func (b *Builder) rank(r event.Record, plain, slow rank) rank {
-	if r.Duration() >= b.Slow || r.Text(r.Find("error")) != "" || r.Text(r.Find("straggler")) != "" {
+	if r.Duration() >= b.Slow || r.Str("error") != "" || r.Str("straggler") != "" {
 		return slow
 	}
 	return plain

@@ -18,7 +18,10 @@ func Select(wanted event.Selector) (event.Selector, Config) {
 			return event.Setting{On: c.Trees}
 		case builtin.Operation.Name:
 			return event.Setting{On: c.Trees || setting.On, Stack: setting.Stack}
+		case builtin.Pause.Name, builtin.Block.Name, builtin.TaskQueue.Name, builtin.TaskRun.Name:
+			return setting
 		}
+		setting.On = setting.On && !builtin.Is(name)
 		return setting
 	}, c
 }

@@ -26,6 +26,10 @@ const (
 	// sampler has decided on its request, nor past a bound on memory.
 	maxPauseWait = time.Second
 	maxPauses    = 4096
+
+	// MaxEndWait is how long a stop counts as ending. Only in a very crowded process do
+	// released workers take so long to run again; or the event may have been lost.
+	MaxEndWait = time.Second
 )
 
 // A forest is the stops whose events are still coming.
@@ -45,15 +49,16 @@ type tree struct {
 	syncs, stragglers     []event.Record
 	attempts              int64
 	pauses                []event.Record
+	overdue               bool // its end has been waited for long enough
 	stale                 bool // it had its end at the last Settle
 }
 
-func (t *tree) ending() bool { return t.operation != nil && t.end == nil }
+func (t *tree) ending() bool { return t.operation != nil && t.end == nil && !t.overdue }
 
 func (t *tree) whole() bool {
 	return t.begin != nil && t.operation != nil && t.end != nil &&
-		t.attempts == t.begin.Int(t.begin.Find("attempts")) &&
-		int64(len(t.stragglers)) == t.begin.Int(t.begin.Find("stragglers"))
+		t.attempts == t.begin.Num("attempts") &&
+		int64(len(t.stragglers)) == t.begin.Num("stragglers")
 }
 
 func (t *tree) size() int { return 4 + len(t.syncs) + len(t.stragglers) }
@@ -128,6 +133,10 @@ func (b *Builder) releasePauses(t *tree, root trace.SpanContext) {
 // ended, and the root for a pause that ended a second before now.
 func (b *Builder) Settle(now time.Time) {
 	for id, t := range b.open {
+		if t.ending() && now.Sub(t.operation.End()).Abs() >= MaxEndWait {
+			t.overdue = true
+			b.Ending.Add(-1)
+		}
 		if t.stale {
 			b.close(id)
 		} else if t.stale = t.end != nil; len(t.pauses) > 0 && now.Sub(t.pauses[0].End()).Abs() >= maxPauseWait {
@@ -180,22 +189,22 @@ func (b *Builder) grow(t *tree) trace.SpanContext {
 	stopped := armed.Add(t.begin.Duration())
 	released := stopped.Add(op.Duration())
 	resumed := released.Add(t.end.Duration())
-	failure := op.Text(op.Find("error"))
+	failure := op.Str("error")
 	if resumed.Sub(armed) < b.Threshold && failure == "" {
 		return trace.SpanContext{}
 	}
 
-	name := Text(op.Text(op.Find("operation")))
+	name := Text(op.Str("operation"))
 	attrs := []attribute.KeyValue{
-		attribute.Int64(prefix+"safepoint_id", op.Int(op.Find("safepoint_id"))),
+		attribute.Int64(prefix+"safepoint_id", op.Num("safepoint_id")),
 		attribute.String(prefix+"operation", name),
 	}
 	if len(t.stragglers) > 0 {
 		worst := t.stragglers[0]
-		attrs = append(attrs, attribute.String(prefix+"straggler", Text(worst.Text(worst.Find("worker")))))
+		attrs = append(attrs, attribute.String(prefix+"straggler", Text(worst.Str("worker"))))
 	}
 	if failure != "" {
-		attrs = append(attrs, semconv.ErrorTypeKey.String(Text(op.Text(op.Find("error_type")))))
+		attrs = append(attrs, semconv.ErrorTypeKey.String(Text(op.Str("error_type"))))
 	}
 	ctx, rank := context.Background(), plainStop
 	if resumed.Sub(armed) >= b.Slow || failure != "" || len(t.stragglers) > 0 {

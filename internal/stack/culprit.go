@@ -5,31 +5,29 @@ import (
 	"path"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 )
 
-// A Root is the return address in the function that a goroutine was started with.
-type Root uintptr
-
-// RootHere returns the calling goroutine's root, or 0 if its stack is very deep.
-func RootHere() Root {
+// RootHere interns the outermost frames of the calling goroutine, or returns 0 if its
+// stack is very deep.
+func RootHere() ID {
 	var buf [2 * MaxDepth]uintptr
 	n := Walk(buf[:])
-	if n < 3 || n == len(buf) {
+	if n == len(buf) {
 		return 0
 	}
-	// Below the root is runtime.goexit, and a go statement with arguments adds a wrapper.
-	if f := runtime.FuncForPC(buf[n-2] - 1); f != nil && strings.Contains(f.Name(), ".gowrap") {
-		n--
-	}
-	return Root(buf[n-2])
+	return Intern(buf[max(n-8, 0):n])
 }
 
-// Function returns the name of the root function.
-func (r Root) Function() string {
-	if f := runtime.FuncForPC(uintptr(r) - 1); f != nil {
-		return f.Name()
+// Root returns the outermost function that is the program's own. Those further out, such
+// as a WaitGroup's, are shared with many goroutines.
+func (id ID) Root() string {
+	for _, f := range slices.Backward(Parse(id.String())) {
+		if name := f.Function; !Standard(name) && !strings.HasPrefix(name, "golang.org/x/") && !strings.Contains(name, ".gowrap") {
+			return name
+		}
 	}
 	return ""
 }

@@ -27,6 +27,7 @@ type ID uint32
 
 type entry struct {
 	pcs   []uintptr
+	whole bool
 	texts atomic.Pointer[texts]
 }
 
@@ -38,7 +39,13 @@ var table [1 << 16]atomic.Pointer[entry]
 // Here interns the calling goroutine's stack. It allocates only for a new one.
 func Here() ID {
 	var buf [MaxDepth]uintptr
-	pcs := buf[:Walk(buf[:])]
+	return intern(buf[:Walk(buf[:])], false)
+}
+
+// Intern interns a sampled stack, whose innermost frames are kept even if they are the library's.
+func Intern(pcs []uintptr) ID { return intern(pcs, true) }
+
+func intern(pcs []uintptr, whole bool) ID {
 	var h uint64
 	for _, pc := range pcs {
 		h = bits.RotateLeft64(h, 7) + uint64(pc)
@@ -47,9 +54,9 @@ func Here() ID {
 	for n := range uint64(maxProbes) {
 		i := (h + n) % uint64(len(table))
 		if table[i].Load() == nil {
-			table[i].CompareAndSwap(nil, &entry{pcs: append([]uintptr(nil), pcs...)})
+			table[i].CompareAndSwap(nil, &entry{pcs: append([]uintptr(nil), pcs...), whole: whole})
 		}
-		if slices.Equal(table[i].Load().pcs, pcs) {
+		if e := table[i].Load(); e.whole == whole && slices.Equal(e.pcs, pcs) {
 			return ID(i + 1)
 		}
 	}
@@ -68,7 +75,10 @@ func (id ID) texts() texts {
 	}
 	e := table[id-1].Load()
 	if e.texts.Load() == nil {
-		frames := trimOwn(Frames(e.pcs))
+		frames := Frames(e.pcs)
+		if !e.whole {
+			frames = trimOwn(frames)
+		}
 		e.texts.Store(&texts{Format(frames), Culprit(frames)})
 	}
 	return *e.texts.Load()

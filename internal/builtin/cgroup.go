@@ -1,0 +1,90 @@
+package builtin
+
+import (
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/fermata-go/fermata/internal/clock"
+	"github.com/fermata-go/fermata/internal/event"
+)
+
+// Throttle is emitted for each period in which the kernel throttled the process.
+var Throttle = Periodic("cgroup.throttle", event.Stop, event.Setting{Period: processPeriod}, func() Source[ThrottleFields] {
+	return openThrottle(os.DirFS("/"))
+})
+
+// ThrottleFields covers the time since the last sample.
+type ThrottleFields struct {
+	Periods   uint64        // of the kernel's, in which the quota ran out
+	Throttled time.Duration // summed over processors, so it can exceed the interval
+}
+
+func openThrottle(root fs.FS) Source[ThrottleFields] {
+	dirs := cgroupDirs(root)
+	if len(dirs) == 0 {
+		return nil
+	}
+	before, at := make([]ThrottleFields, len(dirs)), clock.Now()
+	for i, dir := range dirs {
+		before[i], _ = readThrottle(root, dir)
+	}
+	return func(emit Emit[ThrottleFields], _ bool) {
+		var worst ThrottleFields
+		for i, dir := range dirs {
+			if now, ok := readThrottle(root, dir); ok {
+				if d := now.Throttled - before[i].Throttled; d > worst.Throttled {
+					worst = ThrottleFields{now.Periods - before[i].Periods, d}
+				}
+				before[i] = now
+			}
+		}
+		start := at
+		if at = clock.Now(); worst.Throttled > 0 {
+			emit(start, at, 0, worst)
+		}
+	}
+}
+
+// cgroupDirs returns the process's CPU cgroup and its ancestors, as far as they are
+// mounted and count throttling. The kernel counts it at whichever has the quota.
+func cgroupDirs(root fs.FS) (dirs []string) {
+	memberships, _ := fs.ReadFile(root, "proc/self/cgroup") // there is none off Linux
+	for line := range strings.Lines(string(memberships)) {
+		parts := strings.SplitN(strings.TrimSpace(line), ":", 3)
+		if len(parts) != 3 || parts[1] != "" && !slices.Contains(strings.Split(parts[1], ","), "cpu") {
+			continue
+		}
+		// Version 1 has a mount for each set of controllers; version 2's set is empty.
+		for group := path.Clean("/" + parts[2]); ; group = path.Dir(group) {
+			dir := path.Join("sys/fs/cgroup", parts[1], group)
+			if _, ok := readThrottle(root, dir); ok {
+				dirs = append(dirs, dir)
+			}
+			if group == "/" {
+				break
+			}
+		}
+	}
+	return dirs
+}
+
+func readThrottle(root fs.FS, dir string) (totals ThrottleFields, ok bool) {
+	stat, _ := fs.ReadFile(root, path.Join(dir, "cpu.stat"))
+	for line := range strings.Lines(string(stat)) {
+		key, value, _ := strings.Cut(strings.TrimSpace(line), " ")
+		switch n, _ := strconv.ParseUint(value, 10, 64); key {
+		case "nr_throttled":
+			totals.Periods = n
+		case "throttled_usec": // version 2
+			totals.Throttled, ok = time.Duration(n)*time.Microsecond, true
+		case "throttled_time": // version 1
+			totals.Throttled, ok = time.Duration(n), true
+		}
+	}
+	return totals, ok
+}

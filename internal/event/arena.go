@@ -1,0 +1,74 @@
+package event
+
+import "time"
+
+// slabWords is how much memory records share, and so the most that keeping one
+// small record can pin.
+const slabWords = 1 << 10
+
+// An Arena gives records memory that is never written again.
+type Arena struct{ slab []uint64 }
+
+func (a *Arena) take(words int) []uint64 {
+	if len(a.slab) < words {
+		a.slab = make([]uint64, max(slabWords, words))
+	}
+	body := a.slab[:words:words]
+	a.slab = a.slab[words:]
+	return body
+}
+
+// Extras are the parts of a record that not all have. Zero means none.
+type Extras struct {
+	Worker     Worker
+	Stack      uint64 // as from Record.StackIndex
+	Span       [spanWords]uint64
+	TraceFlags byte
+}
+
+// Extras stores the record's extras in x, and reports whether it has any.
+func (r Record) Extras(x *Extras) bool {
+	if r.flags&(flagWorker|flagStack|flagSpan) == 0 {
+		return false
+	}
+	*x = Extras{Worker: r.contextWorker(), Stack: r.StackIndex()}
+	if r.flags&flagSpan != 0 {
+		x.Span, x.TraceFlags = [spanWords]uint64(r.body[len(r.body)-spanWords:]), byte(r.flags&(flagSampled|flagRandom)/flagSampled)
+	}
+	return true
+}
+
+// Assemble makes a record from its parts, which it copies. words is as from
+// Record.Words, and texts has a string for each String field. x may be nil.
+func (a *Arena) Assemble(schema *Schema, start int64, length time.Duration, words []uint64, texts [][]byte, x *Extras) Record {
+	r := Record{schema: schema, start: start, length: length}
+	bytes := 0
+	for _, text := range texts {
+		bytes += len(text)
+	}
+	n := len(words) + (bytes+7)/8
+	size := n
+	if x != nil {
+		if x.Worker.ID != 0 {
+			r.flags, size = r.flags|flagWorker, size+x.Worker.words()
+		}
+		if x.Stack != 0 {
+			r.flags, size = r.flags|flagStack, size+1
+		}
+		if x.Span[2] != 0 {
+			r.flags, size = r.flags|flagSpan|uint32(x.TraceFlags&3)*flagSampled, size+spanWords
+		}
+	}
+	r.body = a.take(size)
+	copy(r.body, words)
+	for i, offset := 0, 8*len(words); len(texts) > 0; i++ {
+		if f := &schema.Fields[i]; f.Type == String {
+			r.body[f.Word] = uint64(offset)<<32 | uint64(copy(asBytes(r.body)[offset:], texts[0]))
+			offset, texts = offset+len(texts[0]), texts[1:]
+		}
+	}
+	if size > n {
+		putExtras(r.body, n, r.flags, &x.Worker, x.Stack, &x.Span)
+	}
+	return r
+}
