@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"sync"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -56,15 +57,16 @@ func Periodic[T any](name string, period time.Duration, sample func() T, options
 	if period < event.MinPeriod || sample == nil {
 		panic(fmt.Sprintf("events: Periodic %q needs a function, and a period of at least %v", name, event.MinPeriod))
 	}
-	turn := make(chan struct{}, 1)
+	var turn sync.Mutex
 	define[T](name, event.Setting{Period: period}, options, func() event.Source {
 		return func(to *event.Emitter, _ bool) {
-			select {
-			case turn <- struct{}{}:
-			case <-to.Stopped:
-				return
+			for !turn.TryLock() { // a function that hangs must not keep others' goroutines
+				if to.Stopped() {
+					return
+				}
+				time.Sleep(event.MinPeriod)
 			}
-			defer func() { <-turn }()
+			defer turn.Unlock()
 			fields := sample()
 			now := clock.Now()
 			to.Emit(now, now, 0, unsafe.Pointer(&fields))

@@ -26,9 +26,9 @@ type Source func(to *Emitter, last bool)
 
 // An Emitter writes one kind's records to one sink.
 type Emitter struct {
-	Stopped <-chan struct{}
-	kind    *Kind
-	routes  atomic.Pointer[routes]
+	kind   *Kind
+	stop   chan struct{}
+	routes atomic.Pointer[routes]
 }
 
 // Emit records the value at p, whatever the threshold.
@@ -36,13 +36,15 @@ func (e *Emitter) Emit(start, end clock.Ticks, where stack.ID, p unsafe.Pointer)
 	e.kind.emit(context.Background(), e.routes.Load(), e.kind.Class, start, end, math.MaxInt64, where, p)
 }
 
+// Stopped reports whether the sink no longer wants the kind.
+func (e *Emitter) Stopped() bool { return isClosed(e.stop) }
+
 // A sampler is the goroutine of one Source.
 type sampler struct {
 	Emitter
 	period   atomic.Int64
 	retime   chan struct{}
 	demands  chan chan struct{}
-	stop     chan struct{}
 	done     chan struct{}
 	panicked bool
 }
@@ -59,8 +61,8 @@ func (s *Sink) sample(k *Kind, setting Setting, routes []route) {
 		return
 	}
 	if sm == nil {
-		sm = &sampler{retime: make(chan struct{}, 1), demands: make(chan chan struct{}), stop: make(chan struct{}), done: make(chan struct{})}
-		sm.kind, sm.Stopped = k, sm.stop
+		sm = &sampler{retime: make(chan struct{}, 1), demands: make(chan chan struct{}), done: make(chan struct{})}
+		sm.kind, sm.stop = k, make(chan struct{})
 		if s.samplers == nil {
 			s.samplers = map[*Kind]*sampler{}
 		}

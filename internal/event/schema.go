@@ -8,8 +8,11 @@ import (
 	"unicode"
 )
 
-// MaxFields is how many fields an event may have.
-const MaxFields = 64
+// The limits of a type.
+const (
+	MaxFields = 64
+	MaxName   = 255 // bytes, of a type's name or a field's
+)
 
 // A FieldType is the type that a field's value has once recorded.
 type FieldType uint8
@@ -52,8 +55,8 @@ type Schema struct {
 
 func newSchema(name string, t reflect.Type) (Schema, error) {
 	s := Schema{Name: name, flat: t.Align() == 8}
-	if name == "" || strings.ContainsFunc(name, func(r rune) bool { return !IsNameRune(r) }) {
-		return s, fmt.Errorf("a name is made of letters, digits and %q", namePunctuation)
+	if name == "" || len(name) > MaxName || strings.ContainsFunc(name, func(r rune) bool { return !IsNameRune(r) }) {
+		return s, fmt.Errorf("a name is made of letters, digits and %q, and has at most %d bytes", namePunctuation, MaxName)
 	}
 	if t.Kind() != reflect.Struct || t == reflect.TypeFor[time.Time]() {
 		return s, fmt.Errorf("%v is not a struct of fields", t)
@@ -66,6 +69,9 @@ func newSchema(name string, t reflect.Type) (Schema, error) {
 		f := Field{Name: snakeCase(sf.Name), Type: fieldType(sf.Type), offset: sf.Offset, source: sf.Type.Kind()}
 		if f.Type == 0 {
 			return s, fmt.Errorf("field %s has type %v; use a boolean, integer, float, string, time.Duration or time.Time", sf.Name, sf.Type)
+		}
+		if len(f.Name) > MaxName {
+			return s, fmt.Errorf("field %.40s... has a name of more than %d bytes", sf.Name, MaxName)
 		}
 		if other, ok := goNames[f.Name]; ok {
 			return s, fmt.Errorf("fields %s and %s would both be named %s", other, sf.Name, f.Name)

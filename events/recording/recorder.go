@@ -1,0 +1,244 @@
+package recording
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/fermata-go/fermata/events"
+	"github.com/fermata-go/fermata/internal/builtin"
+	"github.com/fermata-go/fermata/internal/clock"
+	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/format"
+	"github.com/fermata-go/fermata/internal/settings"
+)
+
+// syncPeriod is how often the clock's scale is noted, so that a record that waits in the
+// ring for an hour is converted by the scale of its own time.
+const syncPeriod = 250 * time.Millisecond
+
+// A Recorder keeps the latest events. Its methods are safe from any goroutine.
+type Recorder struct {
+	ring     *event.Sink
+	maxAge   time.Duration
+	stream   *stream // nil without a directory
+	triggers []*trigger
+	dumps    atomic.Uint64
+	failures atomic.Uint64
+
+	mu       sync.Mutex
+	info     format.Info // whose From is the start
+	settings settings.Settings
+	scales   []*clock.Scale
+	closedAt clock.Ticks
+
+	closing chan struct{}
+	done    chan struct{}
+	once    sync.Once
+}
+
+// Stats counts a recorder's work.
+type Stats struct {
+	Recorded   uint64 // events written to the ring, whether or not they are still there
+	Dropped    uint64 // events that the ring had no place for
+	Streamed   uint64 // events written to the directory
+	Unstreamed uint64 // events that will not be: the writer fell behind, or the disk failed
+	Dumps      uint64 // written by triggers
+	DiskErrors uint64
+}
+
+// Start turns events on and begins to record them.
+func Start(options ...Option) (*Recorder, error) {
+	c, err := newConfig(options)
+	if err != nil {
+		return nil, fmt.Errorf("recording: %w", err)
+	}
+	r := &Recorder{
+		ring: event.NewRing(c.maxBytes), maxAge: c.maxAge, scales: []*clock.Scale{clock.Sync()},
+		closing: make(chan struct{}), done: make(chan struct{}),
+	}
+	r.info = newInfo(r.timeOf(clock.Now()))
+	for _, t := range c.triggers {
+		if err := os.MkdirAll(t.dir, 0o700); err != nil {
+			return nil, fmt.Errorf("recording: %w", err)
+		}
+	}
+	r.describe(c.settings)
+	if c.dir != nil {
+		if r.stream, err = startStream(r, *c.dir, c.dirLimit); err != nil {
+			return nil, fmt.Errorf("recording: %w", err)
+		}
+	}
+	r.ring.Select(c.settings.Select)
+	for _, t := range c.triggers {
+		r.triggers = append(r.triggers, startTrigger(r, t))
+	}
+	go r.keepTime()
+	return r, nil
+}
+
+func newInfo(start time.Time) format.Info {
+	host, _ := os.Hostname() // it is only a label
+	info := format.Info{
+		ID: rand.Text(), Host: host, PID: os.Getpid(), Clock: clock.Source(), From: start,
+		Go: runtime.Version() + " " + runtime.GOOS + "/" + runtime.GOARCH,
+	}
+	if len(os.Args) > 0 {
+		info.Program = filepath.Base(os.Args[0]) // arguments may hold secrets
+	}
+	return info
+}
+
+func (r *Recorder) keepTime() {
+	defer close(r.done)
+	ticker := time.NewTicker(syncPeriod)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			r.syncScales()
+			r.ring.ReportLosses()
+		case <-r.closing:
+			r.ring.AwaitSources()
+			r.syncScales()
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			r.closedAt = clock.Now()
+			return
+		}
+	}
+}
+
+// syncScales notes the current scale, and forgets those that only expired records need.
+func (r *Recorder) syncScales() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.closedAt != 0 {
+		return
+	}
+	scale := clock.Sync()
+	if scale != r.scales[len(r.scales)-1] {
+		r.scales = append(r.scales, scale)
+	}
+	for oldest := clock.Now() - scale.Ticks(r.maxAge); len(r.scales) > 1 && r.scales[1].Anchor() < oldest; {
+		r.scales = r.scales[1:]
+	}
+}
+
+// timeOf converts by the scale of t's time. The caller holds mu.
+func (r *Recorder) timeOf(t clock.Ticks) time.Time {
+	i := slices.IndexFunc(r.scales[1:], func(s *clock.Scale) bool { return s.Anchor() > t })
+	if i < 0 {
+		i = len(r.scales) - 1
+	}
+	return time.Unix(0, r.scales[i].UnixNano(t)).UTC()
+}
+
+// Settings returns what is being recorded.
+func (r *Recorder) Settings() events.Settings {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return events.Settings(r.settings)
+}
+
+// SetSettings changes what is recorded, from the next event that ends.
+func (r *Recorder) SetSettings(s events.Settings) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.describe(settings.Settings(s))
+	r.ring.Select(r.settings.Select)
+}
+
+func (r *Recorder) describe(s settings.Settings) {
+	r.settings, r.info.Settings, r.info.Thresholds = s, s.String(), map[string]time.Duration{}
+	for name, setting := range event.Resolve(s.Select) {
+		if setting.On && builtin.Is(name) {
+			r.info.Thresholds[name] = setting.Threshold
+		}
+	}
+}
+
+func (r *Recorder) currentInfo() format.Info {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	info := r.info
+	info.Processors = runtime.GOMAXPROCS(0)
+	return info
+}
+
+// WriteTo dumps the events that ended before the call and are still in the ring. Dumps
+// may run at once, during a pause, and after Close. While one is in progress the memory
+// that it reads is not reused, so a flood can add a ring's worth for each.
+func (r *Recorder) WriteTo(w io.Writer) (int64, error) {
+	r.ring.SampleNow()
+	r.syncScales()
+	snapshot := r.ring.Snapshot()
+	defer snapshot.Close()
+
+	info := r.currentInfo()
+	r.mu.Lock()
+	scales, end := slices.Clone(r.scales), snapshot.Taken
+	if r.closedAt != 0 {
+		end = r.closedAt
+	}
+	info.To, info.Evicted = r.timeOf(end), map[string]time.Time{}
+	oldest := int64(0)
+	if info.To.Sub(info.From) > r.maxAge {
+		info.From = info.To.Add(-r.maxAge)
+		oldest = info.From.UnixNano()
+	}
+	for class, t := range snapshot.Evicted {
+		if at := r.timeOf(t); t != 0 && at.After(info.From) {
+			info.Evicted[event.Class(class).String()] = at
+		}
+	}
+	r.mu.Unlock()
+
+	return format.Write(w, info, func(yield func(event.Record) bool) {
+		snapshot.Each(scales, func(record event.Record) bool {
+			_, end := record.UnixNano()
+			return end < oldest || yield(record)
+		})
+	})
+}
+
+// Stats returns the counts so far.
+func (r *Recorder) Stats() Stats {
+	s := Stats{Dumps: r.dumps.Load(), DiskErrors: r.failures.Load()}
+	s.Recorded, s.Dropped = r.ring.Counts()
+	if r.stream != nil {
+		s.Streamed, s.Unstreamed = r.stream.counts()
+	}
+	return s
+}
+
+// Close turns the recorder's events off and finishes its files, unless ctx ends first.
+// Its error includes the last disk error, if there was any. It may be called more than once.
+func (r *Recorder) Close(ctx context.Context) error {
+	r.once.Do(func() {
+		r.ring.Select(nil)
+		close(r.closing)
+	})
+	var errs []error
+	select {
+	case <-r.done:
+	case <-ctx.Done():
+		errs = append(errs, fmt.Errorf("recording: Close: %w", ctx.Err()))
+	}
+	for _, t := range r.triggers {
+		errs = append(errs, t.close(ctx))
+	}
+	if r.stream != nil {
+		errs = append(errs, r.stream.close(ctx))
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,5 @@
+//go:build !unix
+
+package recording_test
+
+func child(string, string) {}

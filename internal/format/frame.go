@@ -1,0 +1,215 @@
+// Package format writes and reads recordings. docs/format.md is its specification.
+package format
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"sync"
+
+	"github.com/klauspost/compress/zstd"
+)
+
+// Version is the format that is written.
+const Version = 1
+
+// The errors that reading can end with, beside the source's own.
+var (
+	ErrNotRecording = errors.New("not a Fermata recording")
+	ErrNewer        = errors.New("written in a newer format")
+	ErrIncomplete   = errors.New("the recording is incomplete")
+)
+
+// magic begins every chunk. The first byte shows a transfer that kept only seven bits.
+const magic = "\x89FERMATA"
+
+// The offsets in a chunk's header.
+const (
+	versionAt    = 8
+	flagsAt      = 10
+	sequenceAt   = 12
+	rawAt        = 16
+	storedAt     = 20
+	payloadSumAt = 24
+	headerSumAt  = 28
+	headerSize   = 32
+)
+
+const (
+	flagLast = 1
+
+	// maxPayload bounds a chunk, compressed or not, and so a reader's memory.
+	maxPayload = 8 << 20
+)
+
+var (
+	le         = binary.LittleEndian
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+	// With fixed options these cannot fail, and they start no goroutine.
+	compressor = sync.OnceValue(func() *zstd.Encoder {
+		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false),
+			zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20), zstd.WithAllLitEntropyCompression(true))
+		return e
+	})
+	decompressor = sync.OnceValue(func() *zstd.Decoder {
+		d, _ := zstd.NewReader(nil, zstd.WithDecoderMaxMemory(maxPayload), zstd.WithDecodeAllCapLimit(true))
+		return d
+	})
+)
+
+func checksum(b []byte) uint32 { return crc32.Checksum(b, castagnoli) }
+
+// A Chunk is a header and a compressed payload, ready to be written once it is numbered.
+type Chunk []byte
+
+func newChunk(buf, payload []byte) Chunk {
+	c := append(append(buf[:0], magic...), make([]byte, headerSize-len(magic))...)
+	c = compressor().EncodeAll(payload, c)
+	le.PutUint16(c[versionAt:], Version)
+	le.PutUint32(c[rawAt:], uint32(len(payload)))
+	le.PutUint32(c[storedAt:], uint32(len(c)-headerSize))
+	le.PutUint32(c[payloadSumAt:], checksum(c[headerSize:]))
+	return c
+}
+
+// Number gives the chunk its place in a file, from 0, and returns its bytes.
+func (c Chunk) Number(sequence uint32, last bool) []byte {
+	le.PutUint16(c[flagsAt:], 0)
+	if last {
+		le.PutUint16(c[flagsAt:], flagLast)
+	}
+	le.PutUint32(c[sequenceAt:], sequence)
+	le.PutUint32(c[headerSumAt:], checksum(c[:headerSumAt]))
+	return c
+}
+
+// A scanner finds the whole chunks in a stream, and remembers the first fault.
+type scanner struct {
+	in       *bufio.Reader
+	offset   int64
+	expected uint32 // the next chunk's sequence number
+	ended    bool   // the latest chunk was a file's last
+	found    bool   // anything has looked like a chunk
+	faults   int
+	fault    string
+
+	stored, raw []byte
+}
+
+func (s *scanner) note(format string, args ...any) {
+	if s.faults++; s.faults == 1 {
+		s.fault = fmt.Sprintf(format, args...)
+	}
+}
+
+func (s *scanner) skip(n int) {
+	n, _ = s.in.Discard(n) // never more than was peeked
+	s.offset += int64(n)
+}
+
+// next returns the next whole chunk's payload, which is valid until the next call. At
+// the end it returns nil, and an error if anything was wrong.
+func (s *scanner) next() ([]byte, error) {
+	for {
+		header, err := s.in.Peek(headerSize)
+		if err != nil {
+			return nil, s.end(header, err)
+		}
+		if string(header[:len(magic)]) != magic || le.Uint32(header[headerSumAt:]) != checksum(header[:headerSumAt]) {
+			s.found = s.found || resemblesMagic(header)
+			if !s.found && s.offset > maxPayload { // a damaged first chunk would have ended by now
+				return nil, ErrNotRecording
+			}
+			s.note("it is damaged at byte %d", s.offset)
+			s.resynchronize()
+			continue
+		}
+		s.found = true
+		if v := le.Uint16(header[versionAt:]); v > Version {
+			return nil, fmt.Errorf("%w: version %d, where this release reads up to %d; upgrade Fermata", ErrNewer, v, Version)
+		}
+		payload, err := s.read([headerSize]byte(header))
+		if payload != nil || err != nil {
+			return payload, err
+		}
+	}
+}
+
+// resemblesMagic tells a recording whose first bytes are damaged from another kind of file.
+func resemblesMagic(b []byte) bool {
+	return bytes.HasPrefix(b, []byte(magic[:3])) || len(b) >= len(magic) && string(b[4:len(magic)]) == magic[4:]
+}
+
+// resynchronize moves on to where a header may begin.
+func (s *scanner) resynchronize() {
+	s.skip(1)
+	ahead, _ := s.in.Peek(s.in.Size()) // an error comes up again in next
+	if i := bytes.Index(ahead, []byte(magic)); i >= 0 {
+		s.skip(i)
+	} else {
+		s.skip(max(len(ahead)-len(magic), 0))
+	}
+}
+
+// read returns the payload after a good header, or nils if that is damaged.
+func (s *scanner) read(header [headerSize]byte) ([]byte, error) {
+	at := s.offset
+	s.skip(headerSize)
+	raw, stored, sequence := le.Uint32(header[rawAt:]), le.Uint32(header[storedAt:]), le.Uint32(header[sequenceAt:])
+	if raw > maxPayload || stored > maxPayload {
+		s.note("the chunk at byte %d claims %d bytes, past the limit of %d", at, max(raw, stored), maxPayload)
+		return nil, nil
+	}
+	if sequence != s.expected {
+		s.note("chunks are missing before byte %d", at)
+	}
+	if s.expected, s.ended = sequence+1, le.Uint16(header[flagsAt:])&flagLast != 0; s.ended {
+		s.expected = 0
+	}
+	s.stored = append(s.stored[:0], make([]byte, stored)...)
+	n, err := io.ReadFull(s.in, s.stored)
+	s.offset += int64(n)
+	if err != nil {
+		s.ended = false
+		return nil, s.end(nil, err)
+	}
+	if checksum(s.stored) == le.Uint32(header[payloadSumAt:]) {
+		if cap(s.raw) < int(raw) {
+			s.raw = make([]byte, raw)
+		}
+		if payload, err := decompressor().DecodeAll(s.stored, s.raw[:0]); err == nil && len(payload) == int(raw) && raw > 0 {
+			return payload, nil
+		}
+	}
+	s.note("the chunk at byte %d is damaged", at)
+	// Bytes may have been lost from it, so the next header may be among those just read.
+	if i := bytes.Index(s.stored, []byte(magic)); i >= 0 && s.faults < 100 {
+		s.offset -= int64(len(s.stored) - i)
+		s.in = bufio.NewReaderSize(io.MultiReader(bytes.NewReader(bytes.Clone(s.stored[i:])), s.in), s.in.Size())
+	}
+	return nil, nil
+}
+
+// end returns how the stream ended, with rest unread.
+func (s *scanner) end(rest []byte, err error) error {
+	size := s.offset + int64(len(rest))
+	switch {
+	case !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF):
+		return err
+	case size == 0:
+		return fmt.Errorf("%w: it is empty", ErrNotRecording)
+	case !s.found && !resemblesMagic(rest) && !bytes.HasPrefix([]byte(magic), rest):
+		return ErrNotRecording
+	case len(rest) > 0 || !s.ended:
+		s.note("it stops short at byte %d: it was cut, or its writer was killed or is still running", size)
+	}
+	if s.faults > 0 {
+		return fmt.Errorf("%w: %s", ErrIncomplete, s.fault)
+	}
+	return nil
+}

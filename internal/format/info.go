@@ -1,0 +1,26 @@
+package format
+
+import "time"
+
+// Info says who wrote a recording, and what it covers.
+type Info struct {
+	ID         string `json:"id"` // of the recorder: its dumps and files share it
+	Program    string `json:"program"`
+	Host       string `json:"host"`
+	PID        int    `json:"pid"`
+	Go         string `json:"go"` // version, system and architecture
+	Processors int    `json:"processors"`
+	Clock      string `json:"clock"`
+	Settings   string `json:"settings"`
+
+	// Thresholds has an entry for each built-in event that was on.
+	Thresholds map[string]time.Duration `json:"thresholds_ns"`
+
+	// Events that ended from From to To are covered.
+	From time.Time `json:"from"`
+	To   time.Time `json:"to"`
+
+	// Evicted has an entry for each class of event whose oldest made room for newer
+	// ones: "user", "task", "pause" or "safepoint". The class is whole after that time.
+	Evicted map[string]time.Time `json:"evicted,omitempty"`
+}
