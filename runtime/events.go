@@ -29,9 +29,11 @@ func (r *runner) emitQueue() {
 	meter.QueueWait.Observe(meter.Key{}, end-r.queuedAt)
 	if builtin.TaskQueue.Wants(end - r.queuedAt) {
 		t := r.task
-		builtin.TaskQueue.Emit(t.ctx, r.queuedAt, end, builtin.TaskQueueFields{
-			Worker: t.name, WorkerID: r.workerID, Group: t.group.name, Labels: t.labelText(),
-		})
+		fields := builtin.TaskQueueFields{Worker: t.name, WorkerID: r.workerID, Group: t.group.name, Labels: t.labelText()}
+		if p := synchronizer.LastPause(r.rt.Synchronizer); p != nil && min(p.End, end)-max(p.Start, r.queuedAt) > (end-r.queuedAt)/10 {
+			fields.SafepointID, fields.Operation, fields.Straggler = p.SafepointID, p.Operation, p.Straggler
+		}
+		builtin.TaskQueue.Emit(t.ctx, r.queuedAt, end, fields)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/fermata-go/fermata/internal/builtin"
 	"github.com/fermata-go/fermata/internal/clock"
 	"github.com/fermata-go/fermata/internal/explore"
+	"github.com/fermata-go/fermata/internal/hook"
 	"github.com/fermata-go/fermata/internal/meter"
 )
 
@@ -33,7 +34,7 @@ type attempt struct {
 
 	workers, running int                  // as arming found them
 	last             atomic.Pointer[debt] // the latest to arrive
-	blame            string               // written before released is closed
+	pause            *hook.Pause          // written before released is closed
 }
 
 // arm closes the gate, and demands the arrival of each running worker.
@@ -102,8 +103,9 @@ func (a *attempt) await(processors int) {
 }
 
 // release opens the gate, and wakes those that it held.
-func (a *attempt) release(blame string) {
-	a.blame = blame
+func (a *attempt) release(blame string, now clock.Ticks) {
+	*a.pause = hook.Pause{SafepointID: a.stop.id, Operation: a.stop.name, Straggler: blame, Start: a.armed, End: now}
+	a.s.lastPause.Store(a.pause)
 	a.s.gate.Store(nil)
 	explore.Yield()
 	close(a.released)
@@ -117,7 +119,7 @@ func (a *attempt) hold(ctx context.Context, w *Worker, giveUp <-chan struct{}) (
 	fields := builtin.PauseFields{SafepointID: st.id, Operation: st.name, Worker: w.name, WorkerID: uint64(w.tag.ID), Attempt: a.number}
 	select {
 	case <-a.released:
-		released, fields.Straggler = true, a.blame
+		released, fields.Straggler = true, a.pause.Straggler
 	case <-giveUp:
 		fields.Straggler = blame(a.filter((*debt).late))
 	}

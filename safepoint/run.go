@@ -155,10 +155,11 @@ func (s *Synchronizer) putInCache(w *Worker) {
 
 func init() {
 	hook.Safepoint = hook.API[Synchronizer, Worker]{
-		Run:     (*Synchronizer).run,
-		Nested:  (*Synchronizer).nested,
-		ID:      func(w *Worker) uint64 { return uint64(w.tag.ID) },
-		Pausing: func(s *Synchronizer) bool { return s.gate.Load() != nil },
+		Run:       (*Synchronizer).run,
+		Nested:    (*Synchronizer).nested,
+		ID:        func(w *Worker) uint64 { return uint64(w.tag.ID) },
+		LastPause: func(s *Synchronizer) *hook.Pause { return s.lastPause.Load() },
+		Pausing:   func(s *Synchronizer) bool { return s.gate.Load() != nil },
 		Nudge: func(w *Worker) {
 			w.shard.mu.Lock()
 			defer w.shard.mu.Unlock()

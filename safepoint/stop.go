@@ -9,6 +9,7 @@ import (
 	"github.com/fermata-go/fermata/internal/builtin"
 	"github.com/fermata-go/fermata/internal/clock"
 	"github.com/fermata-go/fermata/internal/explore"
+	"github.com/fermata-go/fermata/internal/hook"
 )
 
 // failedShare is the inverse of the share of time that failed attempts may hold workers.
@@ -147,7 +148,7 @@ func (st *stop) serve(fn func(context.Context) error) (err error) {
 	defer func() {
 		inner.ended.Store(true)
 		st.released = clock.Now()
-		a.release(st.blameFor(a))
+		a.release(st.blameFor(a), st.released)
 		st.pause = time.Since(a.began)
 		st.conclude(a, watchdog, nil, err)
 	}()
@@ -187,7 +188,7 @@ func (st *stop) synchronize(processors int) (*attempt, error) {
 
 // newAttempt makes the next attempt current. The caller holds mu.
 func (st *stop) newAttempt() *attempt {
-	a := &attempt{stop: st, number: 1, patience: st.s.patience, released: make(chan struct{})}
+	a := &attempt{stop: st, number: 1, patience: st.s.patience, released: make(chan struct{}), pause: new(hook.Pause)}
 	a.s, a.attempt = st.s, a
 	if previous := st.current; previous != nil {
 		a.number, a.patience = previous.number+1, min(2*previous.patience, st.s.patienceLimit)
@@ -217,7 +218,7 @@ func (st *stop) abandon(a *attempt, expired bool) bool {
 	st.over = expired
 	a.askToYield()
 	end := clock.Now()
-	a.release(blame(a.filter(func(d *debt) bool { return d.owing() && d.late() })))
+	a.release(blame(a.filter(func(d *debt) bool { return d.owing() && d.late() })), end)
 
 	// Failed attempts draw on a budget that fills at their share of the time, and
 	// holds one first attempt: so a lone straggler is held on its first arrival.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/fermata-go/fermata/internal/hook"
 	"github.com/fermata-go/fermata/internal/label"
 	"github.com/fermata-go/fermata/internal/meter"
 	"github.com/fermata-go/fermata/internal/percpu"
@@ -25,9 +26,10 @@ type Synchronizer struct {
 	caches   [percpu.Max]*cache      // each is used by the holder of its index
 	_        [percpu.CacheLine]byte
 
-	queue    chan struct{} // holds a token while a stop is served; Go wakes senders in order
-	serving  atomic.Pointer[stop]
-	previous *aftermath // of the last stop that was armed; guarded by queue's token
+	queue     chan struct{} // holds a token while a stop is served; Go wakes senders in order
+	lastPause atomic.Pointer[hook.Pause]
+	serving   atomic.Pointer[stop]
+	previous  *aftermath // of the last stop that was armed; guarded by queue's token
 
 	visitToken chan struct{}        // holds a token while a handshake has claimed a worker
 	visiting   atomic.Pointer[debt] // the claim that the token is held for

@@ -249,3 +249,18 @@ func TestAnIdleBridgeSavesUpNoMoreThanItsBudget(t *testing.T) {
 	made := len(r.spans())
 	assert.LessOrEqual(t, float64(made), 500+1000*time.Since(began).Seconds())
 }
+
+func TestAWaitForASlotNamesTheStopThatHeldThem(t *testing.T) {
+	r, rt := newRig(t, always), runtime.New(runtime.WithSlots(1))
+	ctx, _ := r.provider.Tracer("host").Start(bg, "request")
+	var queued *runtime.Task
+	require.NoError(t, rt.StopTheWorld(bg, "checkpoint", func(context.Context) (err error) {
+		_, _ = rt.Go(bg, "takes the slot", func(*safepoint.Worker) error { return nil })
+		queued, err = rt.Go(ctx, "queued", func(*safepoint.Worker) error { return nil })
+		compact()
+		return err
+	}))
+	require.NoError(t, queued.Wait(bg))
+	require.NoError(t, rt.Close(bg))
+	assert.Equal(t, "checkpoint", attrs(r.only("task.queue"))["fermata.operation"])
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -88,10 +89,10 @@ func (j *job) rank(w *safepoint.Worker) error {
 
 // checkpoint copies in the pause, and checks the copies after it.
 func (j *job) checkpoint(ctx context.Context) error {
-	// A large allocation may have to help the collector, so it is made beforehand.
+	// New memory may have to help the collector, and be paged in, so it is filled beforehand.
 	next := make([]snapshot, len(j.indexes))
 	for i, s := range j.latest {
-		next[i].counts = make([]int64, len(s.counts)+1<<16)
+		next[i].counts = slices.Repeat([]int64{0}, len(s.counts)+1<<16)
 	}
 	err := j.rt.StopTheWorld(ctx, "checkpoint", func(context.Context) error {
 		for i, x := range j.indexes {

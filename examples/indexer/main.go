@@ -1,6 +1,6 @@
 // Indexer counts the words under a directory, by default Go's own source tree.
 //
-//	go run ./examples/indexer [DIR]
+//	go run ./examples/indexer [--record FILE] [DIR]
 //
 // Tasks fill plain maps with no lock, and a checkpoint stops them to take snapshots.
 // One task sorts without polling, so it shows up as the straggler. With
@@ -27,18 +27,20 @@ import (
 	"golang.org/x/term"
 
 	"github.com/fermata-go/fermata/events"
+	"github.com/fermata-go/fermata/events/recording"
 	"github.com/fermata-go/fermata/internal/otlp"
 	"github.com/fermata-go/fermata/runtime"
 	"github.com/fermata-go/fermata/tracing"
 )
 
 type options struct {
-	dir      string
-	progress bool
+	dir, record string
+	progress    bool
 }
 
 func main() {
 	o := options{dir: filepath.Join(build.Default.GOROOT, "src"), progress: term.IsTerminal(int(os.Stderr.Fd()))}
+	flag.StringVar(&o.record, "record", "", "write a flight recording to `FILE`")
 	flag.Usage = func() {
 		fmt.Fprintln(os.Stderr, "usage: indexer [flags] [DIR]\n\nCounts the words under DIR, by default Go's source tree.")
 		flag.PrintDefaults()
@@ -70,6 +72,13 @@ func run(ctx context.Context, o options, stdout, stderr io.Writer) (err error) {
 		return errors.New(describe(err))
 	}
 
+	if o.record != "" {
+		var finish func() error
+		if finish, err = record(ctx, o.record); err != nil {
+			return errors.New(describe(err))
+		}
+		defer func() { err = errors.Join(err, finish()) }()
+	}
 	spans := tracetest.NewSpanRecorder()
 	provider, err := newProvider(ctx, spans)
 	if err != nil {
@@ -106,6 +115,22 @@ func run(ctx context.Context, o options, stdout, stderr io.Writer) (err error) {
 		err = errors.Join(err, fmt.Errorf("exporting spans: %w", lost))
 	}
 	return err
+}
+
+// record starts the flight recorder, and returns a function that dumps it to path.
+func record(ctx context.Context, path string) (finish func() error, err error) {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	rec, err := recording.Start()
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return func() error {
+		_, err := rec.WriteTo(file)
+		return errors.Join(err, file.Close(), rec.Close(ctx))
+	}, nil
 }
 
 func newProvider(ctx context.Context, spans sdktrace.SpanProcessor) (*sdktrace.TracerProvider, error) {

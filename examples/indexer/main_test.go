@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fermata-go/fermata/events/recording"
 	"github.com/fermata-go/fermata/runtime"
 )
 
@@ -37,7 +38,18 @@ func TestCountsAreExact(t *testing.T) {
 	write(t, dir, "small", "  a\r\n\x1b[2J\xff a\u00a0b")
 
 	var out, errs strings.Builder
-	require.NoError(t, run(t.Context(), options{dir: dir}, &out, &errs))
+	recorded := filepath.Join(t.TempDir(), "run.fermata")
+	require.NoError(t, run(t.Context(), options{dir: dir, record: recorded}, &out, &errs))
+	file, err := os.Open(recorded)
+	require.NoError(t, err)
+	defer file.Close()
+	stops := 0
+	for e, err := range recording.Read(file) {
+		if require.NoError(t, err); e.Name() == "safepoint.begin" {
+			stops++
+		}
+	}
+	assert.Contains(t, out.String(), fmt.Sprintf("\n%d checkpoints", stops))
 	assert.Contains(t, out.String(), fmt.Sprintf("%d words, 1004 distinct, in 4 files", many+4))
 	assert.Regexp(t, `(?s)safepoint checkpoint.*├─ safepoint.begin.*safepoint.sync.*├─ vm.operation checkpoint.*└─ safepoint.end`, out.String())
 	assert.Empty(t, errs.String())

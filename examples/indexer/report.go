@@ -10,11 +10,13 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+
+	"github.com/fermata-go/fermata/internal/text"
 )
 
 func printWords(out io.Writer, j *job, took time.Duration) {
 	files := int64(len(j.files)) - j.skipped.Load()
-	fmt.Fprintf(out, "%d words, %d distinct, in %d files, in %v\n", j.words(), len(j.ranking), files, short(took))
+	fmt.Fprintf(out, "%d words, %d distinct, in %d files, in %v\n", j.words(), len(j.ranking), files, text.Duration(took))
 	for _, e := range j.ranking[:min(len(j.ranking), 3)] {
 		fmt.Fprintf(out, "  %10d  %.40q\n", e.count, e.word)
 	}
@@ -27,7 +29,7 @@ func printPauses(out io.Writer, pauses []time.Duration) {
 		return
 	}
 	slices.Sort(pauses)
-	at := func(percent int) time.Duration { return short(pauses[(len(pauses)*percent+99)/100-1]) }
+	at := func(percent int) string { return text.Duration(pauses[(len(pauses)*percent+99)/100-1]) }
 	fmt.Fprintf(out, "%d worker pauses: median %v, p90 %v, p99 %v, longest %v\n", len(pauses), at(50), at(90), at(99), at(100))
 }
 
@@ -46,7 +48,7 @@ func printSlowestStop(out io.Writer, spans []sdktrace.ReadOnlySpan) {
 var shownAttributes = []attribute.Key{"fermata.late", "fermata.worker", "fermata.cause", "fermata.where", "fermata.released"}
 
 func printTree(out io.Writer, spans []sdktrace.ReadOnlySpan, s sdktrace.ReadOnlySpan, branch, indent string) {
-	line := fmt.Sprintf("%-28s %9v ", branch+s.Name(), short(length(s)))
+	line := fmt.Sprintf("%-28s %9v ", branch+s.Name(), text.Duration(length(s)))
 	for _, a := range s.Attributes() {
 		if slices.Contains(shownAttributes, a.Key) {
 			line += fmt.Sprintf(" %s=%v", strings.TrimPrefix(string(a.Key), "fermata."), a.Value.AsInterface())
@@ -61,13 +63,4 @@ func printTree(out io.Writer, spans []sdktrace.ReadOnlySpan, s sdktrace.ReadOnly
 			printTree(out, spans, c, indent+"└─ ", indent+"   ")
 		}
 	}
-}
-
-// short rounds to three digits.
-func short(d time.Duration) time.Duration {
-	unit := time.Duration(1)
-	for d/unit >= 1000 {
-		unit *= 10
-	}
-	return d.Round(unit)
 }

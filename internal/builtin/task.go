@@ -18,6 +18,11 @@ type TaskQueueFields struct {
 	WorkerID uint64
 	Group    string
 	Labels   string
+
+	// The stop that held the slots for a tenth of the wait or more, if the last one did.
+	SafepointID uint64
+	Operation   string
+	Straggler   string
 }
 
 // TaskRunFields covers a task from its acceptance to its end.

@@ -43,12 +43,19 @@ func (r Record) SpanContext() trace.SpanContext {
 	if r.flags&flagSpan == 0 {
 		return trace.SpanContext{}
 	}
-	span := r.body[len(r.body)-spanWords:]
-	c := trace.SpanContextConfig{TraceFlags: trace.TraceFlags(r.flags & (flagSampled | flagRandom) / flagSampled)}
-	binary.LittleEndian.PutUint64(c.TraceID[:8], span[0])
-	binary.LittleEndian.PutUint64(c.TraceID[8:], span[1])
-	binary.LittleEndian.PutUint64(c.SpanID[:], span[2])
+	c := trace.SpanContextConfig{TraceID: r.TraceID(), TraceFlags: trace.TraceFlags(r.flags & (flagSampled | flagRandom) / flagSampled)}
+	binary.LittleEndian.PutUint64(c.SpanID[:], r.body[len(r.body)-1])
 	return trace.NewSpanContext(c)
+}
+
+// TraceID returns the id of the trace that the event ended in, or zeros.
+func (r Record) TraceID() (id [16]byte) {
+	if r.flags&flagSpan != 0 {
+		span := r.body[len(r.body)-spanWords:]
+		binary.LittleEndian.PutUint64(id[:8], span[0])
+		binary.LittleEndian.PutUint64(id[8:], span[1])
+	}
+	return id
 }
 
 // HasSpan reports whether the event ended in a span.

@@ -44,6 +44,7 @@ const (
 
 	// maxPayload bounds a chunk, compressed or not, and so a reader's memory.
 	maxPayload = 8 << 20
+	maxRereads = 16
 )
 
 var (
@@ -90,13 +91,13 @@ func (c Chunk) Number(sequence uint32, last bool) []byte {
 
 // A scanner finds the whole chunks in a stream, and remembers the first fault.
 type scanner struct {
-	in       *bufio.Reader
-	offset   int64
-	expected uint32 // the next chunk's sequence number
-	ended    bool   // the latest chunk was a file's last
-	found    bool   // anything has looked like a chunk
-	faults   int
-	fault    string
+	in              *bufio.Reader
+	offset          int64
+	expected        uint32 // the next chunk's sequence number
+	ended           bool   // the latest chunk was a file's last
+	found           bool   // anything has looked like a chunk
+	faults, rereads int
+	fault           string
 
 	stored, raw []byte
 }
@@ -187,10 +188,11 @@ func (s *scanner) read(header [headerSize]byte) ([]byte, error) {
 		}
 	}
 	s.note("the chunk at byte %d is damaged", at)
-	// Bytes may have been lost from it, so the next header may be among those just read.
-	if i := bytes.Index(s.stored, []byte(magic)); i >= 0 && s.faults < 100 {
-		s.offset -= int64(len(s.stored) - i)
-		s.in = bufio.NewReaderSize(io.MultiReader(bytes.NewReader(bytes.Clone(s.stored[i:])), s.in), s.in.Size())
+	// Bytes may have been lost from it, so the next header may begin among those just read.
+	// Each look back adds a layer of buffer, so their number is bounded.
+	if s.rereads++; s.rereads <= maxRereads {
+		s.offset -= int64(len(s.stored))
+		s.in = bufio.NewReaderSize(io.MultiReader(bytes.NewReader(bytes.Clone(s.stored)), s.in), s.in.Size())
 	}
 	return nil, nil
 }

@@ -25,6 +25,13 @@ type Seat interface {
 	Held(bool)
 }
 
+// A Pause is one holding of workers.
+type Pause struct {
+	SafepointID          uint64
+	Operation, Straggler string
+	Start, End           clock.Ticks
+}
+
 // API is the synchronizer's side. S and W are its Synchronizer and Worker, which
 // this package cannot name without an import cycle.
 type API[S, W any] struct {
@@ -38,6 +45,8 @@ type API[S, W any] struct {
 	ID func(w *W) uint64
 	// Pausing reports whether a stop is holding workers.
 	Pausing func(s *S) bool
+	// LastPause describes the latest attempt that has released its workers, or returns nil.
+	LastPause func(s *S) *Pause
 	// Nested returns ErrNested if ctx is that of an operation in progress.
 	Nested func(s *S, ctx context.Context) error
 	// Parent returns the seat of the running worker that ctx came from, or nil.

@@ -55,7 +55,10 @@ func (l *layout) attributes(r event.Record) []attribute.KeyValue {
 	attrs := make([]attribute.KeyValue, 0, len(fields)+2)
 	for i, key := range l.keys {
 		f := &fields[i]
-		if key == "" || f.Type == event.String && (l.builtin || f == l.errField) && r.Text(f) == "" {
+		if key == "" || f.Type == event.String && (l.builtin || f.Name == "error") && r.Text(f) == "" {
+			continue
+		}
+		if l.builtin && f.Name == "safepoint_id" && r.Int(f) == 0 {
 			continue
 		}
 		attrs = append(attrs, attribute.KeyValue{Key: key, Value: value(r, f)})

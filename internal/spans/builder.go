@@ -12,6 +12,7 @@ import (
 
 	"github.com/fermata-go/fermata/internal/builtin"
 	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/stops"
 )
 
 // Scope is the instrumentation scope of the spans and metrics.
@@ -38,7 +39,7 @@ type Builder struct {
 	Config
 	tracer  trace.Tracer
 	budget  budget
-	layouts map[*event.Schema]*layout
+	layouts map[int]*layout // by the schema's index
 	forest
 
 	// Made counts the spans given to the provider, and LeftOut those that were over
@@ -49,7 +50,7 @@ type Builder struct {
 // NewBuilder returns a builder whose budget is full.
 func NewBuilder(provider trace.TracerProvider, c Config) *Builder {
 	return &Builder{
-		Config: c, tracer: provider.Tracer(Scope), layouts: map[*event.Schema]*layout{},
+		Config: c, tracer: provider.Tracer(Scope), layouts: map[int]*layout{},
 		budget: budget{float64(c.PerSecond), float64(c.PerSecond), time.Now()},
 		forest: forest{open: map[int64]*tree{}, roots: map[int64]trace.SpanContext{}},
 	}
@@ -65,7 +66,7 @@ func (b *Builder) Add(r event.Record) {
 	switch id := r.Num("safepoint_id"); {
 	case name == builtin.Pause.Name:
 		b.addPause(id, r)
-	case id != 0 && b.Trees:
+	case id != 0 && b.Trees && stops.IsPart(name):
 		b.addPart(id, r)
 	case name == builtin.Operation.Name:
 		if b.Operations && (r.Duration() >= b.OperationThreshold || r.Str("error") != "") {
@@ -116,10 +117,10 @@ func (b *Builder) single(r event.Record, name string, rank rank, options ...trac
 
 // start begins the span of r, with its attributes and status.
 func (b *Builder) start(ctx context.Context, r event.Record, name string, at time.Time, options ...trace.SpanStartOption) (context.Context, trace.Span) {
-	l := b.layouts[r.Schema()]
+	l := b.layouts[r.Schema().Index]
 	if l == nil {
 		l = newLayout(r)
-		b.layouts[r.Schema()] = l
+		b.layouts[r.Schema().Index] = l
 	}
 	ctx, span := b.tracer.Start(ctx, name, append(options, trace.WithTimestamp(at), trace.WithAttributes(l.attributes(r)...))...)
 	if message := r.Text(l.errField); message != "" {

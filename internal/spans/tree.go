@@ -14,14 +14,10 @@ import (
 
 	"github.com/fermata-go/fermata/internal/builtin"
 	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/stops"
 )
 
 const (
-	// maxOpen bounds the stops that are waited for, and the roots remembered for links.
-	maxOpen = 256
-	// maxSyncs keeps a stop that retried for minutes within the budget: its tree shows
-	// the first attempts and the last.
-	maxSyncs = 64
 	// A pause waits for its stop's root, to link to it, but not so long that a tail
 	// sampler has decided on its request, nor past a bound on memory.
 	maxPauseWait = time.Second
@@ -45,27 +41,19 @@ type forest struct {
 }
 
 type tree struct {
-	begin, operation, end *event.Record
-	syncs, stragglers     []event.Record
-	attempts              int64
-	pauses                []event.Record
-	overdue               bool // its end has been waited for long enough
-	stale                 bool // it had its end at the last Settle
+	stops.Stop
+	pauses  []event.Record
+	overdue bool // its end has been waited for long enough
+	stale   bool // it had its end at the last Settle
 }
 
-func (t *tree) ending() bool { return t.operation != nil && t.end == nil && !t.overdue }
+func (t *tree) ending() bool { return t.Operation != nil && t.End == nil && !t.overdue }
 
-func (t *tree) whole() bool {
-	return t.begin != nil && t.operation != nil && t.end != nil &&
-		t.attempts == t.begin.Num("attempts") &&
-		int64(len(t.stragglers)) == t.begin.Num("stragglers")
-}
-
-func (t *tree) size() int { return 4 + len(t.syncs) + len(t.stragglers) }
+func (t *tree) size() int { return 4 + len(t.Syncs) + len(t.Stragglers) }
 
 func (b *Builder) treeFor(id int64) *tree {
 	if b.open[id] == nil {
-		if len(b.open) >= maxOpen {
+		if len(b.open) >= stops.MaxOpen {
 			b.close(slices.Min(slices.Collect(maps.Keys(b.open))))
 		}
 		b.open[id] = new(tree)
@@ -76,25 +64,13 @@ func (b *Builder) treeFor(id int64) *tree {
 func (b *Builder) addPart(id int64, r event.Record) {
 	t := b.treeFor(id)
 	wasEnding := t.ending()
-	switch r.Schema().Name {
-	case builtin.Begin.Name:
-		t.begin = &r
-	case builtin.Operation.Name:
-		t.operation = &r
-	case builtin.End.Name:
-		t.end = &r
-	case builtin.Straggler.Name:
-		t.stragglers = append(t.stragglers, r)
-	case builtin.Sync.Name:
-		t.attempts++
-		t.syncs = append(t.syncs[:min(len(t.syncs), maxSyncs-1)], r)
-	}
+	t.Add(r)
 	if t.ending() && !wasEnding {
 		b.Ending.Add(1)
 	} else if wasEnding && !t.ending() {
 		b.Ending.Add(-1)
 	}
-	if t.whole() {
+	if t.Whole() {
 		b.close(id)
 	}
 }
@@ -133,13 +109,13 @@ func (b *Builder) releasePauses(t *tree, root trace.SpanContext) {
 // ended, and the root for a pause that ended a second before now.
 func (b *Builder) Settle(now time.Time) {
 	for id, t := range b.open {
-		if t.ending() && now.Sub(t.operation.End()).Abs() >= MaxEndWait {
+		if t.ending() && now.Sub(t.Operation.End()).Abs() >= MaxEndWait {
 			t.overdue = true
 			b.Ending.Add(-1)
 		}
 		if t.stale {
 			b.close(id)
-		} else if t.stale = t.end != nil; len(t.pauses) > 0 && now.Sub(t.pauses[0].End()).Abs() >= maxPauseWait {
+		} else if t.stale = t.End != nil; len(t.pauses) > 0 && now.Sub(t.pauses[0].End()).Abs() >= maxPauseWait {
 			b.releasePauses(t, trace.SpanContext{})
 		}
 	}
@@ -157,6 +133,8 @@ func (b *Builder) Finish() {
 	for id := range b.open {
 		b.close(id)
 	}
+	clear(b.roots) // another process may follow, with ids of its own
+	b.order = nil
 }
 
 func (b *Builder) close(id int64) {
@@ -166,12 +144,12 @@ func (b *Builder) close(id int64) {
 		b.Ending.Add(-1)
 	}
 	var root trace.SpanContext
-	if t.whole() {
+	if t.Whole() {
 		root = b.grow(t)
 	} else {
 		b.LeftOut.Add(uint64(t.size()))
 	}
-	if len(b.order) >= maxOpen {
+	if len(b.order) >= stops.MaxOpen {
 		delete(b.roots, b.order[0])
 		b.order = b.order[1:]
 	}
@@ -180,15 +158,10 @@ func (b *Builder) close(id int64) {
 }
 
 // grow makes a whole tree's spans, and returns the root if it was sampled.
-//
-// The three phases follow each other by construction, so they are laid end to end
-// from their durations. A step of the wall clock then moves a tree, and cannot tear it.
 func (b *Builder) grow(t *tree) trace.SpanContext {
-	op := *t.operation
-	armed := t.begin.Start()
-	stopped := armed.Add(t.begin.Duration())
-	released := stopped.Add(op.Duration())
-	resumed := released.Add(t.end.Duration())
+	op := *t.Operation
+	armed, waited, ran, woke := t.Phases()
+	stopped, released, resumed := armed.Add(waited), armed.Add(waited+ran), armed.Add(waited+ran+woke)
 	failure := op.Str("error")
 	if resumed.Sub(armed) < b.Threshold && failure == "" {
 		return trace.SpanContext{}
@@ -199,15 +172,15 @@ func (b *Builder) grow(t *tree) trace.SpanContext {
 		attribute.Int64(prefix+"safepoint_id", op.Num("safepoint_id")),
 		attribute.String(prefix+"operation", name),
 	}
-	if len(t.stragglers) > 0 {
-		worst := t.stragglers[0]
+	if len(t.Stragglers) > 0 {
+		worst := t.Stragglers[0]
 		attrs = append(attrs, attribute.String(prefix+"straggler", Text(worst.Str("worker"))))
 	}
 	if failure != "" {
 		attrs = append(attrs, semconv.ErrorTypeKey.String(Text(op.Str("error_type"))))
 	}
 	ctx, rank := context.Background(), plainStop
-	if resumed.Sub(armed) >= b.Slow || failure != "" || len(t.stragglers) > 0 {
+	if resumed.Sub(armed) >= b.Slow || failure != "" || len(t.Stragglers) > 0 {
 		ctx, rank, attrs = keep(ctx), slowStop, append(attrs, SlowKey.Bool(true))
 	}
 	if !b.budget.take(t.size(), rank) {
@@ -223,17 +196,17 @@ func (b *Builder) grow(t *tree) trace.SpanContext {
 		root.SetStatus(codes.Error, Text(failure))
 	}
 
-	inBegin, begin := b.start(ctx, *t.begin, builtin.Begin.Name, armed)
-	for _, r := range slices.Concat(t.syncs, t.stragglers) {
-		length := min(r.Duration(), t.begin.Duration())
-		from := armed.Add(min(max(r.Start().Sub(armed), 0), t.begin.Duration()-length))
+	inBegin, begin := b.start(ctx, *t.Begin, builtin.Begin.Name, armed)
+	for _, r := range slices.Concat(t.Syncs, t.Stragglers) {
+		length := min(r.Duration(), waited)
+		from := armed.Add(min(max(r.Start().Sub(armed), 0), waited-length))
 		_, span := b.start(inBegin, r, r.Schema().Name, from)
 		b.end(span, from.Add(length))
 	}
 	b.end(begin, stopped)
 	_, span := b.start(ctx, op, operationName(op), stopped)
 	b.end(span, released)
-	_, span = b.start(ctx, *t.end, builtin.End.Name, released)
+	_, span = b.start(ctx, *t.End, builtin.End.Name, released)
 	b.end(span, resumed)
 	b.end(root, resumed)
 	if !root.SpanContext().IsSampled() {

@@ -1,0 +1,87 @@
+// Fermata reads the recordings that package recording writes. See docs/cli.md, or
+// "fermata help".
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fermata-go/fermata/internal/format"
+	"github.com/fermata-go/fermata/internal/text"
+)
+
+// The exit statuses.
+const (
+	statusFailed     = 1
+	statusUsage      = 2
+	statusIncomplete = 3
+)
+
+// An app is one run of the command.
+type app struct {
+	stdin   io.Reader
+	stdout  io.Writer
+	out     *bufio.Writer // to stdout
+	stderr  io.Writer
+	started bool // the arguments were accepted
+}
+
+// A usageError is a mistake in the arguments that only the command itself can see.
+type usageError struct{ error }
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	context.AfterFunc(ctx, stop) // a second interrupt ends a read that never returns
+	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) (status int) {
+	a := &app{stdin: stdin, stdout: stdout, out: bufio.NewWriterSize(stdout, 64<<10), stderr: stderr}
+	root := &cobra.Command{
+		Use:   "fermata",
+		Short: "Read Fermata recordings",
+		Long: `Fermata reads the recordings of services that embed the Fermata library.
+
+A RECORDING is a file, a directory of them, or - for standard input.
+
+The exit status is 0 on success, 1 on failure, 2 for a mistake in the arguments, and 3 if
+the recording is cut or damaged and the output shows the part that is whole.`,
+		SilenceErrors: true, SilenceUsage: true, Version: "(unknown)",
+	}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		root.Version = fmt.Sprintf("%s, which reads recordings up to format %d", info.Main.Version, format.Version)
+	}
+	root.AddCommand(a.summaryCommand(), a.printCommand(), a.pausesCommand(), a.exportCommand())
+	root.SetArgs(args)
+	root.SetOut(a.out)
+	root.SetErr(stderr)
+	cmd, err := root.ExecuteContextC(ctx)
+	if flushErr := a.out.Flush(); flushErr != nil {
+		err = flushErr
+	}
+	if err == nil {
+		return 0
+	}
+	a.note("%v", err)
+	if _, usage := errors.AsType[usageError](err); usage || !a.started {
+		fmt.Fprintf(stderr, "See %q.\n", cmd.CommandPath()+" --help")
+		return statusUsage
+	}
+	if errors.Is(err, format.ErrIncomplete) {
+		return statusIncomplete
+	}
+	return statusFailed
+}
+
+func (a *app) note(format string, args ...any) {
+	_ = a.out.Flush() // so that the note follows what it is about; an error comes up again in run
+	fmt.Fprintln(a.stderr, "fermata:", text.Lines(fmt.Sprintf(format, args...)))
+}

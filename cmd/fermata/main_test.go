@@ -1,0 +1,145 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"flag"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"unicode"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fermata-go/fermata/events"
+	"github.com/fermata-go/fermata/events/recording"
+	"github.com/fermata-go/fermata/internal/testutil"
+)
+
+var update = flag.Bool("update", false, "rewrite the expected output")
+
+// version1 was written by the first format's writer. It never changes.
+const (
+	version1 = "../../internal/format/testdata/v1.fermata"
+	itsTrace = "4bf92f3577b34da6a3ce929d0e0e4736"
+)
+
+type outcome struct {
+	stdout, stderr string
+	status         int
+}
+
+func fermataWith(t *testing.T, stdin []byte, args ...string) outcome {
+	var stdout, stderr strings.Builder
+	status := run(t.Context(), args, bytes.NewReader(stdin), &stdout, &stderr)
+	return outcome{stdout.String(), stderr.String(), status}
+}
+
+// fermata returns the output of a run that must succeed.
+func fermata(t *testing.T, args ...string) string {
+	t.Helper()
+	o := fermataWith(t, nil, args...)
+	require.Equal(t, outcome{stdout: o.stdout}, o)
+	return o.stdout
+}
+
+func contents(t *testing.T, path string) []byte {
+	data, err := os.ReadFile(path)
+	require.NoError(t, err)
+	return data
+}
+
+func TestVersion1ReadsAsEver(t *testing.T) {
+	for _, command := range goldenCommands {
+		got, path := fermata(t, append(strings.Fields(command), version1)...), "testdata/"+strings.ReplaceAll(command, " --", ".")+".golden"
+		if *update {
+			require.NoError(t, os.WriteFile(path, []byte(got), 0o600))
+		}
+		assert.Equal(t, string(contents(t, path)), got, command)
+		assert.False(t, strings.ContainsFunc(got, func(r rune) bool { return !unicode.IsPrint(r) && r != '\n' && r != '\t' }), "%s prints a control code", command)
+		for decoder := json.NewDecoder(strings.NewReader(got)); strings.HasSuffix(command, "json") && decoder.More(); {
+			require.NoError(t, decoder.Decode(new(json.RawMessage)), command)
+		}
+	}
+}
+
+var goldenCommands = []string{"summary", "summary --json", "print", "print --json", "pauses", "pauses --json"}
+
+func names(t *testing.T, args ...string) (names []string) {
+	for line := range strings.Lines(fermata(t, append([]string{"print", "--json", version1}, args...)...)) {
+		var e struct{ Name string }
+		require.NoError(t, json.Unmarshal([]byte(line), &e))
+		names = append(names, e.Name)
+	}
+	return names
+}
+
+func TestFilters(t *testing.T) {
+	assert.Equal(t, []string{"db.query", "worker.pause", "worker.pause", "db.query"}, names(t, "-e", " DB.* ", "-e", "worker.*, worker.block:off"))
+	assert.ElementsMatch(t, []string{"safepoint.straggler", "safepoint.begin"}, names(t, "-e", "safepoint.*", "--min-duration", "30 MS"))
+	for _, id := range []string{itsTrace, strings.ToUpper(itsTrace) + "\r\n", "00-" + itsTrace + "-0102030405060708-01", "Traceparent: 00-" + itsTrace + "-0102030405060708-01"} {
+		assert.Equal(t, []string{"worker.pause", "worker.block", "db.query", "task.run"}, names(t, "--trace", id), id)
+	}
+	assert.Equal(t, []string{"db.query"}, names(t, "-e", "db.query", "--to", "10ms"))
+	assert.Equal(t, names(t), names(t, "--from", "2001-01-01 00:00:00z", "--to", "9999-01-01T00:00:00+02:00"))
+	assert.Empty(t, names(t, "--from", "1h"))
+	assert.Contains(t, fermataWith(t, nil, "print", "-e", "db.qeury", version1).stderr, `the nearest is "db.query"`)
+}
+
+func TestExitStatuses(t *testing.T) {
+	whole := contents(t, version1)
+	for _, test := range []struct {
+		args   string
+		stdin  []byte
+		status int
+		stderr string
+	}{
+		{"summary -", whole, 0, ""},
+		{"--version", nil, 0, ""},
+		{"completion bash", nil, 0, ""},
+		{"summary -", append(whole, whole[:100]...), 3, "standard input: the recording is incomplete: it stops short"},
+		{"summary -", nil, 1, "it is empty"},
+		{"pauses main.go", nil, 1, "main.go: not a Fermata recording"},
+		{"print no-such-file", nil, 1, "no-such-file"},
+		{"summary testdata", nil, 1, "no file named *.fermata"},
+		{"summary", nil, 2, "give one recording"},
+		{"sumary", nil, 2, "summary"},
+		{"print --from noon -", nil, 2, "give a time with its zone"},
+		{"print --trace 123 -", nil, 2, "32 hexadecimal digits"},
+		{"pauses --top 0 -", nil, 2, "at least 1"},
+		{"export --format xml -", nil, 2, `not "xml"`},
+		{"export -o " + version1 + " " + version1, nil, 2, "the recording itself"},
+	} {
+		o := fermataWith(t, test.stdin, strings.Fields(test.args)...)
+		assert.Equal(t, test.status, o.status, test.args)
+		assert.Contains(t, o.stderr, test.stderr, test.args)
+		assert.Equal(t, test.status == 0 || test.status == 3, o.stdout != "", test.args)
+	}
+}
+
+var ticked = events.Define[struct{ N int }]("test.tick")
+
+func TestADirectoryIsOneRecordingWithNothingTwice(t *testing.T) {
+	dir := t.TempDir()
+	for range 2 { // as across a restart
+		rec, err := recording.Start(recording.WithDir(dir), recording.WithSettings(testutil.Settings(t, "test.tick")))
+		require.NoError(t, err)
+		for n := range 3 {
+			ticked.Emit(t.Context(), struct{ N int }{n})
+			file, err := os.CreateTemp(dir, "dump-*.fermata")
+			require.NoError(t, err)
+			_, err = rec.WriteTo(file)
+			require.NoError(t, err)
+			require.NoError(t, file.Close())
+		}
+		require.NoError(t, rec.Close(t.Context()))
+	}
+	assert.Contains(t, fermata(t, "summary", dir), "\n6 events, 0 lost\n")
+
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "empty.fermata"), nil, 0o600))
+	o := fermataWith(t, nil, "summary", dir)
+	assert.Contains(t, o.stdout, "\n6 events, 0 lost\n")
+	assert.Equal(t, statusIncomplete, o.status)
+}

@@ -1,0 +1,68 @@
+package analysis
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/format"
+	"github.com/fermata-go/fermata/internal/source"
+)
+
+// maxTypes keeps a summary's histograms, at 40 KiB each, under 50 MiB.
+const maxTypes = 1200
+
+// A Summary says what a recording holds.
+type Summary struct {
+	Runs   []format.Info `json:"runs"`
+	Events int64         `json:"events"`
+	Lost   int64         `json:"lost"`
+	Types  []TypeSummary `json:"types"` // the most frequent first
+}
+
+// A TypeSummary describes the durations of one type of event.
+type TypeSummary struct {
+	Name string `json:"name"`
+	Spread
+}
+
+type summarizer struct {
+	Summary
+	byName map[string]*TypeSummary
+	types  perType[*TypeSummary]
+}
+
+func newSummarizer() *summarizer {
+	s := &summarizer{byName: map[string]*TypeSummary{}}
+	s.types.choose = func(schema *event.Schema) *TypeSummary {
+		return entry(s.byName, schema.Name, maxTypes, func(name string) *TypeSummary { return &TypeSummary{Name: name} })
+	}
+	return s
+}
+
+func (s *summarizer) add(r event.Record) bool {
+	t := s.types.of(r)
+	if t.add(r.Duration()); t.Name == event.LostName {
+		s.Lost += r.Num("count")
+	}
+	return true
+}
+
+func (s *summarizer) finish(runs []format.Info) Summary {
+	s.Runs, s.Types = runs, []TypeSummary{}
+	for t := range maps.Values(s.byName) {
+		t.finish()
+		s.Events, s.Types = s.Events+t.Count, append(s.Types, *t)
+	}
+	slices.SortFunc(s.Types, func(a, b TypeSummary) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Name, b.Name)) })
+	return s.Summary
+}
+
+// Summarize reads src once.
+func Summarize(ctx context.Context, src *source.Source) (Summary, error) {
+	s := newSummarizer()
+	err := src.Each(ctx, s.add)
+	return s.finish(src.Runs), err
+}

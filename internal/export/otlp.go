@@ -1,0 +1,100 @@
+package export
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/sdk/resource"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+
+	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/format"
+	"github.com/fermata-go/fermata/internal/source"
+	"github.com/fermata-go/fermata/internal/spans"
+)
+
+// A batch is sent at so many spans, or bytes of text: a Collector takes 4 MiB by default.
+const (
+	batchSpans = 512
+	batchBytes = 1 << 20
+)
+
+// A sender is a span processor that sends as it goes, so it has no queue to overflow.
+type sender struct {
+	ctx      context.Context
+	exporter sdktrace.SpanExporter
+	batch    []sdktrace.ReadOnlySpan
+	bytes    int
+	sent     int
+	err      error
+}
+
+func (*sender) OnStart(context.Context, sdktrace.ReadWriteSpan) {}
+func (*sender) Shutdown(context.Context) error                  { return nil }
+
+func (s *sender) OnEnd(span sdktrace.ReadOnlySpan) {
+	for _, a := range span.Attributes() {
+		s.bytes += len(a.Key) + len(a.Value.AsString())
+	}
+	if s.batch = append(s.batch, span); len(s.batch) >= batchSpans || s.bytes >= batchBytes {
+		_ = s.ForceFlush(s.ctx) // it is kept in err
+	}
+}
+
+func (s *sender) ForceFlush(ctx context.Context) error {
+	if s.err == nil && len(s.batch) > 0 {
+		if s.err = s.exporter.ExportSpans(ctx, s.batch); s.err == nil {
+			s.sent += len(s.batch)
+		}
+	}
+	s.batch, s.bytes = nil, 0
+	return s.err
+}
+
+// Replayed counts what OTLP did.
+type Replayed struct{ Sent, LeftOut int }
+
+// OTLP sends the spans that the live bridge would make of the events that keep chooses,
+// with no budget and no sampling.
+func OTLP(ctx context.Context, src *source.Source, keep func(event.Record) bool, exporter sdktrace.SpanExporter) (result Replayed, err error) {
+	s := &sender{ctx: ctx, exporter: exporter}
+	// A Collector's partial refusal is reported only this way.
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { s.err = errors.Join(s.err, err) }))
+	var builder *spans.Builder
+	finish := func() {
+		if builder != nil {
+			builder.Finish()
+			result.LeftOut += int(builder.LeftOut.Load())
+		}
+	}
+	src.OnRun = func(info *format.Info) {
+		finish()
+		process, err := resource.New(ctx, resource.WithAttributes(
+			attribute.String("service.name", spans.Text(info.Program)), attribute.String("host.name", spans.Text(info.Host)), attribute.Int("process.pid", info.PID),
+		), resource.WithFromEnv())
+		s.err = errors.Join(s.err, err)
+		provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(s), sdktrace.WithSampler(sdktrace.AlwaysSample()), sdktrace.WithResource(process))
+		builder = spans.NewBuilder(provider, spans.Config{Trees: true, Operations: true, Slow: spans.Slow})
+	}
+	var settled time.Time
+	err = src.Each(ctx, func(r event.Record) bool {
+		if keep(r) {
+			builder.Add(r)
+		}
+		if r.End().Sub(settled) > time.Second {
+			settled = r.End()
+			builder.Settle(settled)
+		}
+		return s.err == nil
+	})
+	finish()
+	if sendErr := errors.Join(s.ForceFlush(ctx), exporter.Shutdown(ctx)); sendErr != nil {
+		err = fmt.Errorf("after %d spans: %w", s.sent, sendErr)
+	}
+	result.Sent = s.sent
+	return result, err
+}

@@ -1,0 +1,196 @@
+// Package export writes recordings in other tools' formats.
+package export
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/fermata-go/fermata/internal/builtin"
+	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/format"
+	"github.com/fermata-go/fermata/internal/source"
+	"github.com/fermata-go/fermata/internal/stops"
+)
+
+// The field numbers in Perfetto's protos/perfetto/trace, by message.
+const (
+	tracePacket = 1
+
+	packetTimestamp = 8
+	packetSequence  = 10
+	packetEvent     = 11
+	packetTrack     = 60
+
+	trackUUID    = 1
+	trackName    = 2
+	trackProcess = 3
+	trackParent  = 5
+
+	processPID  = 1
+	processName = 6
+
+	eventAnnotation = 4
+	eventType       = 9
+	eventTrack      = 11
+	eventName       = 23
+
+	annotationBool   = 2
+	annotationUint   = 3
+	annotationInt    = 4
+	annotationDouble = 5
+	annotationString = 6
+	annotationName   = 10
+
+	sliceBegin = 1
+	sliceEnd   = 2
+	instant    = 3
+)
+
+// maxRemembered bounds the tracks kept in memory. One that is forgotten gets new lanes.
+const maxRemembered = 100_000
+
+type message []byte
+
+func (m message) uint(field protowire.Number, v uint64) message {
+	return protowire.AppendVarint(protowire.AppendTag(m, field, protowire.VarintType), v)
+}
+
+func (m message) bytes(field protowire.Number, v []byte) message {
+	return protowire.AppendBytes(protowire.AppendTag(m, field, protowire.BytesType), v)
+}
+
+func (m message) text(field protowire.Number, v string) message {
+	return protowire.AppendString(protowire.AppendTag(m, field, protowire.BytesType), strings.ToValidUTF8(v, "\uFFFD"))
+}
+
+// A lane is a Perfetto track whose slices do not overlap, as they must not unless they
+// nest. Perfetto shows sibling tracks of one name as a single track.
+type lane struct {
+	uuid uint64
+	free int64 // when its last slice ends
+}
+
+type perfetto struct {
+	out            io.Writer
+	err            error
+	uuids, process uint64
+	tracks         map[event.Worker][]lane
+
+	framed, packet, event, annotation message
+}
+
+// Perfetto writes src as a Perfetto trace, with a track for each worker.
+func Perfetto(ctx context.Context, src *source.Source, keep func(event.Record) bool, out io.Writer) error {
+	p := &perfetto{out: out}
+	src.OnRun = p.startProcess
+	err := src.Each(ctx, func(r event.Record) bool {
+		if keep(r) {
+			p.add(r)
+		}
+		return p.err == nil
+	})
+	if p.err != nil {
+		return p.err
+	}
+	return err
+}
+
+func (p *perfetto) write(packet message) {
+	p.packet = packet.uint(packetSequence, 1)
+	if p.framed = p.framed[:0].bytes(tracePacket, p.packet); p.err == nil {
+		_, p.err = p.out.Write(p.framed)
+	}
+}
+
+func (p *perfetto) newTrack(details message) uint64 {
+	p.uuids++
+	p.write(p.packet[:0].bytes(packetTrack, details.uint(trackUUID, p.uuids)))
+	return p.uuids
+}
+
+func (p *perfetto) startProcess(info *format.Info) {
+	p.process = p.newTrack(message{}.bytes(trackProcess, message{}.uint(processPID, uint64(info.PID)).text(processName, info.Program)))
+	p.tracks = map[event.Worker][]lane{}
+}
+
+// laneFor returns a lane of the record's worker, or else of its type, that is free for it.
+func (p *perfetto) laneFor(r event.Record) uint64 {
+	owner := r.Worker()
+	if name := r.Schema().Name; owner.ID == 0 {
+		if owner.Name = name; stops.IsPart(name) {
+			owner.Name = "operations"
+		}
+	}
+	start, end := r.UnixNano()
+	lanes := p.tracks[owner]
+	i := slices.IndexFunc(lanes, func(l lane) bool { return l.free <= start })
+	if i < 0 {
+		name := owner.Name
+		if owner.ID != 0 {
+			name = fmt.Sprintf("%s (worker %d)", name, owner.ID)
+		}
+		if len(p.tracks) >= maxRemembered {
+			clear(p.tracks)
+		}
+		i, lanes = len(lanes), append(lanes, lane{uuid: p.newTrack(message{}.uint(trackParent, p.process).text(trackName, name))})
+		p.tracks[owner] = lanes
+	}
+	lanes[i].free = end
+	return lanes[i].uuid
+}
+
+func (p *perfetto) add(r event.Record) {
+	track, name, kind := p.laneFor(r), r.Schema().Name, uint64(sliceBegin)
+	start, end := r.UnixNano()
+	if start == end {
+		kind = instant
+	}
+	if operation := r.Str("operation"); operation != "" && builtin.Is(name) {
+		name += " " + operation
+	}
+	p.event = p.event[:0].uint(eventType, kind).uint(eventTrack, track).text(eventName, name)
+	for i := range r.Schema().Fields {
+		f := &r.Schema().Fields[i]
+		p.annotate(f.Name, annotationValue(p.annotation[:0], r, f))
+	}
+	if r.HasSpan() {
+		p.annotate("trace_id", p.annotation[:0].text(annotationString, r.SpanContext().TraceID().String()))
+	}
+	if where := r.Stack(); where != "" {
+		p.annotate("stack", p.annotation[:0].text(annotationString, where))
+	}
+	p.write(p.packet[:0].uint(packetTimestamp, uint64(start)).bytes(packetEvent, p.event))
+	if kind == sliceBegin {
+		p.event = p.event[:0].uint(eventType, sliceEnd).uint(eventTrack, track)
+		p.write(p.packet[:0].uint(packetTimestamp, uint64(end)).bytes(packetEvent, p.event))
+	}
+}
+
+func (p *perfetto) annotate(name string, value message) {
+	p.annotation = value.text(annotationName, name)
+	p.event = p.event.bytes(eventAnnotation, p.annotation)
+}
+
+func annotationValue(m message, r event.Record, f *event.Field) message {
+	switch f.Type {
+	case event.Bool:
+		return m.uint(annotationBool, uint64(r.Int(f)))
+	case event.Uint:
+		return m.uint(annotationUint, uint64(r.Int(f)))
+	case event.Float:
+		return protowire.AppendFixed64(protowire.AppendTag(m, annotationDouble, protowire.Fixed64Type), math.Float64bits(r.Float(f)))
+	case event.String:
+		return m.text(annotationString, r.Text(f))
+	case event.Time:
+		return m.text(annotationString, r.Time(f).Format(time.RFC3339Nano))
+	default:
+		return m.uint(annotationInt, uint64(r.Int(f)))
+	}
+}

@@ -1,0 +1,128 @@
+package render
+
+import (
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"io"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/text"
+)
+
+// AppendEvent appends an event as one line, and its stack below that.
+func AppendEvent(b []byte, r event.Record) []byte {
+	b = fmt.Appendf(b, "%s %9s  %s", text.Time(r.Start()), text.Duration(r.Duration()), r.Schema().Name)
+	where := r.Stack()
+	for i := range r.Schema().Fields {
+		switch f := &r.Schema().Fields[i]; {
+		case f.Name == "stack" && where == "" && strings.Contains(r.Text(f), "\n\t"):
+			where = r.Text(f)
+		case f.Type == event.String:
+			b = fmt.Appendf(b, " %s=%q", f.Name, r.Text(f))
+		case f.Type == event.Time:
+			b = fmt.Appendf(b, " %s=%s", f.Name, r.Time(f).Format(time.RFC3339Nano))
+		default:
+			b = fmt.Appendf(b, " %s=%v", f.Name, r.Value(f))
+		}
+	}
+	if w := r.Worker(); w.ID != 0 && r.Find("worker_id") == nil {
+		b = fmt.Appendf(b, " worker=%q", w.Name)
+	}
+	if r.HasSpan() {
+		b = fmt.Appendf(b, " trace=%x", r.TraceID())
+	}
+	for line := range strings.Lines(text.Lines(where)) {
+		b = append(append(b, "\n    "...), strings.TrimSuffix(line, "\n")...)
+	}
+	return append(b, '\n')
+}
+
+// AppendEventJSON appends an event as one line of JSON. It is written out by hand because
+// an event has no Go type to reflect on, and a map for each would cost ten times as much.
+func AppendEventJSON(b []byte, r event.Record) []byte {
+	b = appendString(append(b, `{"name":`...), r.Schema().Name)
+	b = r.Start().UTC().AppendFormat(append(b, `,"start":"`...), time.RFC3339Nano)
+	b = strconv.AppendInt(append(b, `","duration_ns":`...), int64(r.Duration()), 10)
+	if w := r.Worker(); w.ID != 0 {
+		b = appendString(append(b, `,"worker":`...), w.Name)
+	}
+	if r.HasSpan() {
+		sc := r.SpanContext()
+		traceID, spanID := sc.TraceID(), sc.SpanID()
+		b = hex.AppendEncode(append(b, `,"trace_id":"`...), traceID[:])
+		b = hex.AppendEncode(append(b, `","span_id":"`...), spanID[:])
+		b = strconv.AppendBool(append(b, `","sampled":`...), sc.IsSampled())
+	}
+	if where := r.Stack(); where != "" {
+		b = appendString(append(b, `,"stack":`...), where)
+	}
+	b = append(b, `,"fields":{`...)
+	for i := range r.Schema().Fields {
+		if i > 0 {
+			b = append(b, ',')
+		}
+		f := &r.Schema().Fields[i]
+		b = appendValue(append(appendString(b, f.Name), ':'), r, f)
+	}
+	return append(b, "}}\n"...)
+}
+
+func appendValue(b []byte, r event.Record, f *event.Field) []byte {
+	switch f.Type {
+	case event.Bool:
+		return strconv.AppendBool(b, r.Int(f) != 0)
+	case event.Uint:
+		return strconv.AppendUint(b, uint64(r.Int(f)), 10)
+	case event.String:
+		return appendString(b, r.Text(f))
+	case event.Time:
+		return appendString(b, r.Time(f).Format(time.RFC3339Nano))
+	case event.Float:
+		if v := r.Float(f); math.IsNaN(v) || math.IsInf(v, 0) { // which JSON's numbers cannot be
+			return appendString(b, fmt.Sprint(v))
+		}
+		return strconv.AppendFloat(b, r.Float(f), 'g', -1, 64)
+	default:
+		return strconv.AppendInt(b, r.Int(f), 10)
+	}
+}
+
+func appendString(b []byte, s string) []byte {
+	for i := range len(s) {
+		if c := s[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
+			quoted, _ := json.Marshal(s) // a string cannot fail
+			return appendPrintable(b, quoted)
+		}
+	}
+	return append(append(append(b, '"'), s...), '"')
+}
+
+// appendPrintable escapes the control codes that package json lets through.
+func appendPrintable(b, encoded []byte) []byte {
+	for _, r := range string(encoded) {
+		if r == '\n' || strconv.IsPrint(r) {
+			b = utf8.AppendRune(b, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			b = fmt.Appendf(b, `\u%04x`, unit)
+		}
+	}
+	return b
+}
+
+// JSON prints a result.
+func JSON[T any](w io.Writer, result T) error {
+	encoded, err := json.MarshalIndent(result, "", "  ")
+	if err == nil {
+		_, err = w.Write(append(appendPrintable(nil, encoded), '\n'))
+	}
+	return err
+}
