@@ -4,18 +4,23 @@ import "time"
 
 // slabWords is how much memory records share, and so the most that keeping one
 // small record can pin.
-const slabWords = 1 << 10
+const slabWords = 2 << 10
 
 // An Arena gives records memory that is never written again.
-type Arena struct{ slab []uint64 }
+type Arena struct {
+	slab []uint64
+	used int
+}
 
-func (a *Arena) take(words int) []uint64 {
-	if len(a.slab) < words {
-		a.slab = make([]uint64, max(slabWords, words))
+// take returns a record's head, and the body after it.
+func (a *Arena) take(flags uint32, words int) (head *uint64, body []uint64) {
+	if a.used+words >= len(a.slab) {
+		a.slab, a.used = make([]uint64, max(slabWords, words+1)), 0
 	}
-	body := a.slab[:words:words]
-	a.slab = a.slab[words:]
-	return body
+	taken := a.slab[a.used:][:words+1]
+	a.used += len(taken)
+	taken[0] = uint64(flags&^lengthMask) | uint64(words)
+	return &taken[0], taken[1:]
 }
 
 // Extras are the parts of a record that not all have. Zero means none.
@@ -28,12 +33,12 @@ type Extras struct {
 
 // Extras stores the record's extras in x, and reports whether it has any.
 func (r Record) Extras(x *Extras) bool {
-	if r.flags&(flagWorker|flagStack|flagSpan) == 0 {
+	if r.flags()&(flagWorker|flagStack|flagSpan) == 0 {
 		return false
 	}
 	*x = Extras{Worker: r.contextWorker(), Stack: r.StackIndex()}
-	if r.flags&flagSpan != 0 {
-		x.Span, x.TraceFlags = [spanWords]uint64(r.body[len(r.body)-spanWords:]), byte(r.flags&(flagSampled|flagRandom)/flagSampled)
+	if r.flags()&flagSpan != 0 {
+		x.Span, x.TraceFlags = [spanWords]uint64(r.body()[len(r.body())-spanWords:]), byte(r.flags()&(flagSampled|flagRandom)/flagSampled)
 	}
 	return true
 }
@@ -41,8 +46,7 @@ func (r Record) Extras(x *Extras) bool {
 // Assemble makes a record from its parts, which it copies. words is as from
 // Record.Words, and texts has a string for each String field. x may be nil.
 func (a *Arena) Assemble(schema *Schema, start int64, length time.Duration, words []uint64, texts [][]byte, x *Extras) Record {
-	r := Record{schema: schema, start: start, length: length}
-	bytes := 0
+	flags, bytes := uint32(0), 0
 	for _, text := range texts {
 		bytes += len(text)
 	}
@@ -50,25 +54,27 @@ func (a *Arena) Assemble(schema *Schema, start int64, length time.Duration, word
 	size := n
 	if x != nil {
 		if x.Worker.ID != 0 {
-			r.flags, size = r.flags|flagWorker, size+x.Worker.words()
+			flags, size = flags|flagWorker, size+x.Worker.words()
 		}
 		if x.Stack != 0 {
-			r.flags, size = r.flags|flagStack, size+1
+			flags, size = flags|flagStack, size+1
 		}
 		if x.Span[2] != 0 {
-			r.flags, size = r.flags|flagSpan|uint32(x.TraceFlags&3)*flagSampled, size+spanWords
+			flags, size = flags|flagSpan|uint32(x.TraceFlags&3)*flagSampled, size+spanWords
 		}
 	}
-	r.body = a.take(size)
-	copy(r.body, words)
+	head, body := a.take(flags, size)
+	for i, word := range words { // too few to pay for a call of copy
+		body[i] = word
+	}
 	for i, offset := 0, 8*len(words); len(texts) > 0; i++ {
 		if f := &schema.Fields[i]; f.Type == String {
-			r.body[f.Word] = uint64(offset)<<32 | uint64(copy(asBytes(r.body)[offset:], texts[0]))
+			body[f.Word] = uint64(offset)<<32 | uint64(copy(asBytes(body)[offset:], texts[0]))
 			offset, texts = offset+len(texts[0]), texts[1:]
 		}
 	}
 	if size > n {
-		putExtras(r.body, n, r.flags, &x.Worker, x.Stack, &x.Span)
+		putExtras(body, n, flags, &x.Worker, x.Stack, &x.Span)
 	}
-	return r
+	return Record{schema, start, length, head}
 }

@@ -129,3 +129,6 @@ func text(body []uint64, word uint64) string {
 	b := asBytes(body)[word>>32:][:uint32(word)]
 	return unsafe.String(unsafe.SliceData(b), len(b))
 }
+
+// body returns what follows the record's head.
+func (r Record) body() []uint64 { return unsafe.Slice(r.head, *r.head&lengthMask+1)[1:] }

@@ -61,14 +61,9 @@ func (r *Reader) merge(scales []*clock.Scale, cutoff clock.Ticks, yield func(Rec
 			kinds = allKinds()
 		}
 		from := scale.UnixNano(start)
-		record := Record{
-			schema: &kinds[header>>32].Schema,
-			start:  from,
-			length: time.Duration(max(scale.UnixNano(c.end)-from, 0)),
-			flags:  uint32(header),
-			body:   r.arena.take(len(words)), // the block will be written again
-		}
-		copy(record.body, words)
+		head, body := r.arena.take(uint32(header), len(words)) // the block will be written again
+		copy(body, words)
+		record := Record{&kinds[header>>32].Schema, from, time.Duration(max(scale.UnixNano(c.end)-from, 0)), head}
 		if !c.peek() {
 			heap.Pop(&r.ready)
 		} else if len(r.ready) > 1 {

@@ -53,60 +53,73 @@ type decoder struct {
 	bad    bool
 	info   Info
 	stacks []string
-	shared [sharedColumns][]byte
+	shared [sharedColumns]cursor
 	types  []typeDecoder
+}
+
+type column struct {
+	cursor
+	isText bool
 }
 
 type typeDecoder struct {
 	schema  event.Schema
-	columns [][]byte
-	isText  []bool
+	columns []column
 	words   []uint64
 	texts   [][]byte
 }
 
-func (d *decoder) uvarint(b *[]byte) uint64 {
-	if s := *b; len(s) > 0 && s[0] < 0x80 {
-		*b = s[1:]
-		return uint64(s[0])
-	}
-	return d.longUvarint(b)
+// A cursor reads bytes. It moves an index, since moving a slice needs a write barrier.
+type cursor struct {
+	data []byte
+	at   int
 }
 
-func (d *decoder) longUvarint(b *[]byte) uint64 {
-	v, n := binary.Uvarint(*b)
+func (c *cursor) left() int { return len(c.data) - c.at }
+
+// small reads a uvarint of one byte, as most are, or reports false. It is inlined.
+func (c *cursor) small() (v uint64, ok bool) {
+	if i := c.at; uint(i) < uint(len(c.data)) && c.data[i] < 0x80 {
+		c.at = i + 1
+		return uint64(c.data[i]), true
+	}
+	return 0, false
+}
+
+func (d *decoder) uvarint(b *cursor) uint64 {
+	v, n := binary.Uvarint(b.data[b.at:])
 	if n <= 0 {
 		d.bad = true
 		return 0
 	}
-	*b = (*b)[n:]
+	b.at += n
 	return v
 }
 
 func unzigzag(v uint64) uint64 { return v>>1 ^ -(v & 1) }
 
-func (d *decoder) take(b *[]byte, n uint64, limit int) []byte {
-	if n > uint64(min(len(*b), limit)) {
+func (d *decoder) take(b *cursor, n uint64, limit int) []byte {
+	if n > uint64(min(b.left(), limit)) {
 		d.bad = true
 		return nil
 	}
-	taken := (*b)[:n]
-	*b = (*b)[n:]
-	return taken
+	b.at += int(n)
+	return b.data[b.at-int(n) : b.at]
 }
 
-func (d *decoder) bytes(b *[]byte, limit int) []byte { return d.take(b, d.uvarint(b), limit) }
+func (d *decoder) bytes(b *cursor, limit int) []byte { return d.take(b, d.uvarint(b), limit) }
 
-func (d *decoder) count(b *[]byte, limit int) int {
+func (d *decoder) count(b *cursor, limit int) int {
 	n := d.uvarint(b)
-	if n > uint64(min(len(*b), limit)) { // each item takes a byte at least
+	if n > uint64(min(b.left(), limit)) { // each item takes a byte at least
 		d.bad = true
 		return 0
 	}
 	return int(n)
 }
 
-func (d *decoder) open(b []byte) bool {
+func (d *decoder) open(payload []byte) bool {
+	b := cursor{data: payload}
 	if json.Unmarshal(d.bytes(&b, maxInfo), &d.info) != nil {
 		d.bad = true
 	}
@@ -124,33 +137,33 @@ func (d *decoder) open(b []byte) bool {
 		d.stacks[i] = string(d.bytes(&b, maxPayload))
 	}
 	for i := range d.shared {
-		d.shared[i] = d.bytes(&b, maxPayload)
+		d.shared[i].data = d.bytes(&b, maxPayload)
 	}
 	for i := 0; i < len(d.types) && !d.bad; i++ {
 		t := &d.types[i]
 		n := t.schema.Words()
-		t.schema.Stacks, t.columns, t.isText, t.words = d.stacks, make([][]byte, n), make([]bool, n), make([]uint64, n)
+		t.schema.Stacks, t.columns, t.words = d.stacks, make([]column, n), make([]uint64, n)
 		for word := range t.columns {
-			t.columns[word] = d.bytes(&b, maxPayload)
+			t.columns[word].data = d.bytes(&b, maxPayload)
 		}
 		for _, f := range t.schema.Fields {
 			if f.Type == event.String {
-				t.isText[f.Word], t.texts = true, append(t.texts, nil)
+				t.columns[f.Word].isText, t.texts = true, append(t.texts, nil)
 			}
 		}
 	}
 	return !d.bad
 }
 
-func (d *decoder) schema(b *[]byte) (s event.Schema) {
-	whole := *b
+func (d *decoder) schema(b *cursor) (s event.Schema) {
+	from := b.at
 	s.Name = d.name(b)
 	for range d.count(b, event.MaxFields) {
 		f := event.Field{Name: d.name(b), Type: event.FieldType(d.uvarint(b))}
 		d.bad = d.bad || f.Type < event.Bool || f.Type > event.Time
 		s.Add(f)
 	}
-	key := whole[:len(whole)-len(*b)]
+	key := b.data[from:b.at]
 	index, known := d.indexes[string(key)]
 	if d.bad = d.bad || !known && len(d.indexes) == maxTypes; !known && !d.bad {
 		if d.indexes == nil {
@@ -164,7 +177,7 @@ func (d *decoder) schema(b *[]byte) (s event.Schema) {
 }
 
 // name reads the name of a type or a field, which is then safe to show as it is.
-func (d *decoder) name(b *[]byte) string {
+func (d *decoder) name(b *cursor) string {
 	name := string(d.bytes(b, event.MaxName))
 	d.bad = d.bad || name == "" || strings.ContainsFunc(name, func(r rune) bool { return !event.IsNameRune(r) })
 	return name
@@ -173,23 +186,37 @@ func (d *decoder) name(b *[]byte) string {
 func (d *decoder) each(yield func(event.Record) bool) (more bool) {
 	var end int64
 	var extras event.Extras
-	for len(d.shared[typeColumn]) > 0 {
-		tag := d.uvarint(&d.shared[typeColumn])
+	for d.shared[typeColumn].left() > 0 {
+		tag, ok := d.shared[typeColumn].small()
+		if !ok {
+			tag = d.uvarint(&d.shared[typeColumn])
+		}
 		if tag>>1 >= uint64(len(d.types)) {
 			d.bad = true
 			return true
 		}
 		t := &d.types[tag>>1]
-		end += int64(unzigzag(d.uvarint(&d.shared[endColumn])))
-		length := d.uvarint(&d.shared[lengthColumn])
+		step, ok := d.shared[endColumn].small()
+		if !ok {
+			step = d.uvarint(&d.shared[endColumn])
+		}
+		end += int64(unzigzag(step))
+		length, ok := d.shared[lengthColumn].small()
+		if !ok {
+			length = d.uvarint(&d.shared[lengthColumn])
+		}
 		for i, text := 0, 0; i < len(t.columns); i++ {
-			v := d.uvarint(&t.columns[i])
-			if !t.isText[i] {
+			c := &t.columns[i]
+			v, ok := c.small()
+			if !ok {
+				v = d.uvarint(&c.cursor)
+			}
+			if !c.isText {
 				t.words[i] += unzigzag(v)
 				continue
 			}
 			if v > 0 {
-				t.texts[text] = d.take(&t.columns[i], v-1, maxText)
+				t.texts[text] = d.take(&c.cursor, v-1, maxText)
 			}
 			text++
 		}
