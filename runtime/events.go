@@ -1,27 +1,11 @@
 package runtime
 
 import (
-	"maps"
-	"slices"
-	"strings"
-
 	"github.com/fermata-go/fermata/internal/builtin"
 	"github.com/fermata-go/fermata/internal/clock"
+	"github.com/fermata-go/fermata/internal/label"
 	"github.com/fermata-go/fermata/internal/meter"
 )
-
-// labelText returns the task's labels as "key=value, key=value", sorted.
-func (t *Task) labelText() string {
-	labels := t.Labels()
-	if len(labels) == 0 {
-		return ""
-	}
-	pairs := slices.Sorted(maps.Keys(labels))
-	for i, key := range pairs {
-		pairs[i] += "=" + labels[key]
-	}
-	return strings.Join(pairs, ", ")
-}
 
 // emitQueue records the wait that ended with the current slice's start.
 func (r *runner) emitQueue() {
@@ -29,7 +13,7 @@ func (r *runner) emitQueue() {
 	meter.QueueWait.Observe(meter.Key{}, end-r.queuedAt)
 	if builtin.TaskQueue.Wants(end - r.queuedAt) {
 		t := r.task
-		fields := builtin.TaskQueueFields{Worker: t.name, WorkerID: r.workerID, Group: t.group.name, Labels: t.labelText()}
+		fields := builtin.TaskQueueFields{Worker: t.name, WorkerID: r.workerID, Group: t.group.name, Labels: label.Text(t.Labels())}
 		if p := synchronizer.LastPause(r.rt.Synchronizer); p != nil && min(p.End, end)-max(p.Start, r.queuedAt) > (end-r.queuedAt)/10 {
 			fields.SafepointID, fields.Operation, fields.Straggler = p.SafepointID, p.Operation, p.Straggler
 		}
@@ -45,7 +29,7 @@ func (t *Task) emitRun(workerID uint64, err error, now clock.Ticks) {
 	}
 	times := t.Times()
 	fields := builtin.TaskRunFields{
-		Worker: t.name, WorkerID: workerID, Group: t.group.name, Labels: t.labelText(),
+		Worker: t.name, WorkerID: workerID, Group: t.group.name, Labels: label.Text(t.Labels()),
 		Run: times.Run, Queued: times.Queued, Blocked: times.Blocked, Paused: times.Paused,
 	}
 	if err != nil {

@@ -9,7 +9,7 @@ import (
 	"github.com/fermata-go/fermata/internal/explore"
 	"github.com/fermata-go/fermata/internal/hook"
 	"github.com/fermata-go/fermata/internal/list"
-	"github.com/fermata-go/fermata/internal/meter"
+	"github.com/fermata-go/fermata/internal/live"
 	"github.com/fermata-go/fermata/internal/percpu"
 	"github.com/fermata-go/fermata/safepoint"
 )
@@ -58,12 +58,20 @@ func New(options ...Option) *Runtime {
 	rt.maxDebt = float64(clock.Current().Ticks(max(maxDebt, 2*rt.slice)))
 	rt.main = rt.NewGroup("default", rt.group...)
 	rt.followProcessors()
-	meter.Watch(rt, func(rt *Runtime, g *meter.Gauges) {
-		stats := rt.Stats()
-		g.Queued += int64(stats.Queued)
-		g.Loans += int64(stats.Loans)
-	})
+	runtimes.Add(rt)
 	return rt
+}
+
+var runtimes live.Set[Runtime]
+
+func init() {
+	live.Reporters = append(live.Reporters, func(status *live.Status) {
+		for rt := range runtimes.All() {
+			stats := rt.Stats()
+			status.Queued += int64(stats.Queued)
+			status.Loans += int64(stats.Loans)
+		}
+	})
 }
 
 func (rt *Runtime) followProcessors() {

@@ -39,7 +39,7 @@ func (c *workerContext) Value(key any) any {
 	}
 	if label.IsContextKey(key) && !c.ended.Load() {
 		// Else pprof.Do would take the worker's label off its goroutine.
-		return c.worker.tag.ID.On(c.Context).Value(key)
+		return c.worker.tag.ID.On(c.Context, c.who.Name).Value(key)
 	}
 	return c.Context.Value(key)
 }

@@ -41,6 +41,7 @@ func (w *Worker) poll() {
 	if word&wantCheck != 0 {
 		w.shard.mu.Lock()
 		w.word.And(^wantCheck)
+		w.answer()
 		w.shard.mu.Unlock()
 		w.fuel = -1
 	}
@@ -61,6 +62,7 @@ func (w *Worker) poll() {
 
 // pause makes the worker safe for as long as an operation or its scheduler wants.
 func (w *Worker) pause(due bool) {
+	w.noteWait()
 	w.arrive(waiting)
 	if due && w.seat != nil {
 		w.seat.Yield()

@@ -14,7 +14,8 @@ package safepoint
 //     Otherwise a stop would miss it. Nobody else is there for longer than one
 //     stop, which is why idle workers cost a stop nothing.
 //  2. A permit is granted only under the shard's lock with the gate open. An attempt
-//     closes the gate first, then takes each lock and revokes every permit.
+//     closes the gate first, then takes each lock and revokes every permit, or
+//     leaves that to the worker's arrival.
 //     Otherwise a worker could slip in behind the scan.
 //  3. wantStop is set exactly while the worker has an unsettled debt, counted once
 //     in that debt's own attempt. Otherwise a late arrival could complete the next
@@ -43,6 +44,7 @@ import (
 
 // suspend makes a running worker safe, in a phase that is inside.
 func (w *Worker) suspend(phase uint32) {
+	w.noteWait()
 	explore.Yield()
 	// A task gives up its permit with its slot, so that a stop never scans the queue.
 	if old := w.word.Load(); old&pollMask != 0 || w.seat != nil || !w.word.CompareAndSwap(old, old|phase) {
@@ -56,6 +58,7 @@ func (w *Worker) arrive(phase uint32) {
 	sh := w.shard
 	sh.mu.Lock()
 	word := w.word.Load()&^(phaseMask|permit|wantStop|wantCheck) | phase
+	w.answer()
 	owed := w.owes
 	if owed != nil {
 		w.owes = nil
@@ -164,23 +167,30 @@ func (w *Worker) tryAdmit(ctx context.Context, offers *int) (stop *attempt, visi
 	}
 }
 
-// demand makes a worker of the active list owe the attempt its arrival if it is
-// running, and otherwise takes its permit. The caller holds the shard's lock.
-func (a *attempt) demand(w *Worker) {
-	for w.owes == nil { // else it has just joined
+// flagIfRunning sets flags on a worker of the active list if it is running. Otherwise it takes
+// the worker's permit, and moves it off that list. The caller holds the shard's lock.
+func (w *Worker) flagIfRunning(flags uint32) bool {
+	for {
 		old := w.word.Load()
 		word := old &^ permit
 		if old&phaseMask == running {
-			word |= wantStop
+			word = old | flags
 		}
 		explore.Yield()
 		if !w.word.CompareAndSwap(old, word) {
 			continue
 		}
-		if word&wantStop == 0 {
+		if old&phaseMask != running {
 			w.shard.file(w, word)
-			return
 		}
+		return old&phaseMask == running
+	}
+}
+
+// demand makes a worker of the active list owe the attempt its arrival if it is running.
+// Its arrival takes its permit. The caller holds the shard's lock.
+func (a *attempt) demand(w *Worker) {
+	if w.owes == nil && w.flagIfRunning(wantStop) { // one that owes has just joined
 		a.pending.Add(1)
 		w.owes = a.add(w, 0)
 	}

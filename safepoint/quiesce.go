@@ -3,7 +3,6 @@ package safepoint
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/fermata-go/fermata/internal/builtin"
@@ -17,21 +16,14 @@ import (
 type grace struct {
 	operation
 	round
-	elapsed func() // called once, by whoever pays the last debt; it must not wait
-	link    list.Link[grace]
-}
-
-// deferredGraces are the AfterQuiesce calls whose functions have yet to start.
-type deferredGraces struct {
-	sync.Mutex
-	list     list.List[grace]
-	reported time.Time
+	elapsed  func() // called once, by whoever pays the last debt; it must not wait
+	deferred bool   // it is an AfterQuiesce
 }
 
 func (s *Synchronizer) newGrace(ctx context.Context, name string) *grace {
 	g := new(grace)
 	g.init(ctx, s, builtin.KindQuiesce, name)
-	g.round.s, g.grace, g.link.Item, g.began = s, g, g, g.requested
+	g.round.s, g.grace, g.began = s, g, g.requested
 	g.pending.Store(1)
 	return g
 }
@@ -88,8 +80,6 @@ func (s *Synchronizer) Quiesce(ctx context.Context, name string) (err error) {
 			return nil
 		}
 	}
-	s.graces.Add(1)
-	defer s.graces.Add(-1)
 	defer g.end()
 	g.watch(g.captureDelay())
 	select {
@@ -130,18 +120,12 @@ func (s *Synchronizer) AfterQuiesce(name string, fn func()) {
 		end := clock.Now()
 		go func() {
 			g.end()
-			s.deferred.Lock()
-			g.link.Remove()
-			s.deferred.Unlock()
-			s.graces.Add(-1)
 			g.finish(0, end, nil)
 			fn()
 		}()
 	}
-	s.graces.Add(1)
-	s.deferred.Lock()
-	s.deferred.list.PushBack(&g.link)
-	s.deferred.Unlock()
+	g.deferred = true
+	g.list()
 	if !g.begin() {
 		g.elapsed()
 		return
@@ -152,12 +136,12 @@ func (s *Synchronizer) AfterQuiesce(name string, fn func()) {
 // reportOverdue reports one function in each timeout, since one stuck worker pins them all.
 func (g *grace) reportOverdue() {
 	s := g.round.s
-	s.deferred.Lock()
-	due := s.deferred.reported.IsZero() || time.Since(s.deferred.reported) >= s.timeout
+	s.waits.mu.Lock()
+	due := s.waits.reported.IsZero() || time.Since(s.waits.reported) >= s.timeout
 	if due {
-		s.deferred.reported = time.Now()
+		s.waits.reported = time.Now()
 	}
-	s.deferred.Unlock()
+	s.waits.mu.Unlock()
 	if !due {
 		return
 	}
@@ -184,11 +168,12 @@ type Pending struct {
 
 // PendingQuiesce lists the AfterQuiesce functions that are still waiting, oldest first.
 func (s *Synchronizer) PendingQuiesce() []Pending {
-	s.deferred.Lock()
-	graces := slices.Collect(s.deferred.list.All())
-	s.deferred.Unlock()
 	var pending []Pending
-	for _, g := range graces {
+	for _, r := range s.waits.all() {
+		g := r.grace
+		if g == nil || !g.deferred {
+			continue
+		}
 		p := Pending{Name: g.name, Waited: time.Since(g.requested)}
 		for _, d := range g.owing() {
 			p.Workers = append(p.Workers, d.name)

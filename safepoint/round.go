@@ -2,10 +2,12 @@ package safepoint
 
 import (
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/fermata-go/fermata/internal/explore"
+	"github.com/fermata-go/fermata/internal/list"
 	"github.com/fermata-go/fermata/internal/stack"
 )
 
@@ -21,8 +23,10 @@ type round struct {
 	handshake *handshake
 	grace     *grace
 
-	crowding atomic.Int64 // a Duration: see probe
+	crowding atomic.Int64 // a Duration: see noteCrowd
 	probed   atomic.Int64 // the offset by which all that were runnable had had a turn
+
+	link list.Link[round] // in the synchronizer's waits, if Item is set
 
 	mu       explore.Mutex
 	debts    []*debt
@@ -132,6 +136,21 @@ func (r *round) after(d time.Duration, fn func()) {
 	}
 }
 
+// A waitList is the handshakes and grace periods that have had to wait, oldest first.
+type waitList struct {
+	mu       sync.Mutex
+	rounds   list.List[round]
+	reported time.Time // when an AfterQuiesce function last was
+}
+
+// list shows the round to those who ask what is in progress, until it ends.
+func (r *round) list() {
+	r.s.waits.mu.Lock()
+	defer r.s.waits.mu.Unlock()
+	r.link.Item = r
+	r.s.waits.rounds.PushBack(&r.link)
+}
+
 func (r *round) ended() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -151,6 +170,11 @@ func (r *round) askToYield() {
 
 // end stops the round's timers, and the yielding that it asked for.
 func (r *round) end() {
+	if r.link.Item != nil {
+		r.s.waits.mu.Lock()
+		r.link.Remove()
+		r.s.waits.mu.Unlock()
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.yielding {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/fermata-go/fermata/internal/hook"
+	"github.com/fermata-go/fermata/internal/label"
 	"github.com/fermata-go/fermata/internal/percpu"
 	"github.com/fermata-go/fermata/internal/stack"
 )
@@ -36,6 +37,11 @@ func (s *Synchronizer) run(ctx context.Context, name string, seat hook.Seat, det
 		return err
 	}
 	w, admitted := s.takeWorker(name)
+	if label.Naming.Load() > 0 {
+		w.tag.Rename(name)
+	} else {
+		w.tag.Rename("")
+	}
 	w.tag.Wear(ctx)
 	if seat != nil {
 		w.seat, w.fuel, w.pace.batch = seat, 0, 0

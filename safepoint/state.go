@@ -49,7 +49,7 @@ const (
 	wantStop
 	// wantVisit: a handshake has yet to finish with the worker.
 	wantVisit
-	// wantCheck: the scheduler wants the worker to look at the clock.
+	// wantCheck: the scheduler wants the worker to look at the clock, or a sampler has a question.
 	wantCheck
 	// wantGrace: a grace period waits for the worker.
 	wantGrace

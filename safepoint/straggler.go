@@ -60,6 +60,7 @@ func (r *round) shot() *shot {
 	if len(late) == 0 {
 		return nil
 	}
+	r.noteCrowd() // the probe may itself be waiting to start
 	return &shot{
 		// One that has arrived since may have done so before the instant of the profile.
 		taken: func() { late = slices.DeleteFunc(late, func(d *debt) bool { return !d.blameworthy() }) },
@@ -134,15 +135,19 @@ func (w *Worker) hostsRun(frames []runtime.Frame) bool {
 	return runs > 1 || runs == 1 && !w.transient
 }
 
-// probe learns what a stack cannot show: whether late workers had the chance to
-// run. It notes how long the goroutines that are runnable could keep one waiting,
-// then goes to the back of Go's run queue, twice, to see how long they do.
-func (r *round) probe() {
+// noteCrowd notes how long the goroutines that are runnable could keep one waiting.
+func (r *round) noteCrowd() {
 	sample := []metrics.Sample{{Name: "/sched/goroutines/runnable:goroutines"}}
 	metrics.Read(sample)
 	if runnable := time.Duration(sample[0].Value.Uint64()); runnable > 1 {
-		r.crowding.Store(int64(goTurn * (runnable - 1) / time.Duration(runtime.GOMAXPROCS(0))))
+		r.crowding.CompareAndSwap(0, int64(goTurn*(runnable-1)/time.Duration(runtime.GOMAXPROCS(0))))
 	}
+}
+
+// probe learns what a stack cannot show: whether late workers had the chance to run.
+// It goes to the back of Go's run queue, twice, to see how long that takes.
+func (r *round) probe() {
+	r.noteCrowd()
 	runtime.Gosched()
 	runtime.Gosched()
 	r.probed.Store(int64(r.now()))
@@ -150,6 +155,7 @@ func (r *round) probe() {
 
 // watch prepares to explain the round's late workers, should it come to that.
 func (r *round) watch(captureDelay time.Duration) {
+	r.list()
 	r.after(captureDelay/2, r.probe)
 	r.after(captureDelay, r.capture)
 }

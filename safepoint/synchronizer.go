@@ -8,7 +8,6 @@ import (
 
 	"github.com/fermata-go/fermata/internal/hook"
 	"github.com/fermata-go/fermata/internal/label"
-	"github.com/fermata-go/fermata/internal/meter"
 	"github.com/fermata-go/fermata/internal/percpu"
 )
 
@@ -37,8 +36,7 @@ type Synchronizer struct {
 
 	yielders  atomic.Int32                  // workers that are yielding now
 	interrupt atomic.Pointer[chan struct{}] // closed when an operation next holds anyone
-	graces    atomic.Int64                  // in progress, of both forms
-	deferred  deferredGraces
+	waits     waitList
 	camera    camera
 	reports   reporter
 }
@@ -52,22 +50,14 @@ func New(options ...Option) *Synchronizer {
 		visitToken: make(chan struct{}, 1),
 	}
 	s.visitor = s.Register("handshake callback")
-	meter.Watch(s, (*Synchronizer).gauge)
+	synchronizers.Add(s)
 	return s
-}
-
-func (s *Synchronizer) gauge(g *meter.Gauges) {
-	var counts [StateTerminated + 1]int64
-	s.eachWorker(func(w *Worker) { counts[w.State()]++ })
-	for state, n := range counts[:StateTerminated] {
-		g.Workers[State(state).String()] += n
-	}
-	g.Graces += s.graces.Load()
 }
 
 // Register returns a long-lived worker, which starts outside. Close it when done.
 func (s *Synchronizer) Register(name string) *Worker {
 	w := s.newWorker(name, false)
+	w.tag.Rename(name)
 	w.shard = &s.shards[w.tag.ID%label.ID(len(s.shards))]
 	w.shard.mu.Lock()
 	defer w.shard.mu.Unlock()

@@ -21,15 +21,16 @@ type Worker struct {
 	word atomic.Uint32 // see state.go and protocol.go
 
 	// The owner's.
-	fuel     int32 // polls left until the next look at the clock
-	depth    int32 // of Enter calls
-	critical int32 // of Critical calls
-	ctx      context.Context
-	lent     atomic.Pointer[workerContext] // made by Context, for this stay inside
-	seat     hook.Seat                     // nil unless it is a task
-	tag      label.Tag
-	root     atomic.Uint32 // a stack.ID: where a registered worker last entered slowly
-	pace     pace
+	fuel      int32 // polls left until the next look at the clock
+	depth     int32 // of Enter calls
+	critical  int32 // of Critical calls
+	ctx       context.Context
+	lent      atomic.Pointer[workerContext] // made by Context, for this stay inside
+	seat      hook.Seat                     // nil unless it is a task
+	tag       label.Tag
+	root      atomic.Uint32 // a stack.ID: where a registered worker last entered slowly
+	waitStack atomic.Uint32 // a stack.ID: where it became safe, while it may be sampled
+	pace      pace
 
 	s         *Synchronizer
 	shard     *shard
@@ -37,10 +38,11 @@ type Worker struct {
 	transient bool   // it belongs to a Run
 
 	// Guarded by the shard's lock.
-	link   list.Link[Worker]
-	owes   *debt   // to an attempt
-	graces []*debt // to grace periods
-	visits visits
+	link      list.Link[Worker]
+	owes      *debt   // to an attempt
+	graces    []*debt // to grace periods
+	visits    visits
+	questions []question
 }
 
 // Name returns the name that the worker was registered or run with.
@@ -50,11 +52,20 @@ func (w *Worker) Name() string {
 	}
 	w.shard.mu.Lock()
 	defer w.shard.mu.Unlock()
+	name, _ := w.readName()
+	return name
+}
+
+// readName reports false between two Runs. The caller holds the shard's lock.
+func (w *Worker) readName() (name string, ok bool) {
+	if !w.transient {
+		return w.name, true
+	}
 	if !w.flagIf(func(word uint32) bool { return word&phaseMask != pooled }, reading) {
-		return ""
+		return "", false
 	}
 	defer w.word.And(^reading)
-	return w.name
+	return w.name, true
 }
 
 // State returns what the worker is doing, in one load.

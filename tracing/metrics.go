@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/live"
 	"github.com/fermata-go/fermata/internal/meter"
 	"github.com/fermata-go/fermata/internal/spans"
 )
@@ -107,8 +108,8 @@ func (m *metrics) observe(otel metric.Meter, builder *spans.Builder) (metric.Reg
 	}
 	return otel.RegisterCallback(func(_ context.Context, o metric.Observer) error {
 		m.pass()
-		g := meter.Read()
-		for state, n := range g.Workers {
+		g := live.Read(0)
+		for state, n := range g.States {
 			o.ObserveInt64(workers, n, metric.WithAttributes(attribute.String("fermata.state", state)))
 		}
 		o.ObserveInt64(queued, g.Queued)

@@ -2,16 +2,19 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/fermata-go/fermata/internal/analysis"
 	"github.com/fermata-go/fermata/internal/event"
 	"github.com/fermata-go/fermata/internal/export"
 	"github.com/fermata-go/fermata/internal/otlp"
@@ -22,25 +25,54 @@ func (a *app) exportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "export RECORDING", Short: "Convert a recording for another tool, or send it to a Collector",
 		Example: `  fermata export -o service.pftrace service.fermata
+  fermata export --format pprof -o cpu.pb.gz service.fermata
   OTEL_EXPORTER_OTLP_ENDPOINT=http://localhost:4318 fermata export --otlp service.fermata`,
 	}
 	flags := cmd.Flags()
 	filter := filterFlags(flags)
-	kind := flags.String("format", "perfetto", "perfetto")
+	kind := flags.String("format", "perfetto", "`perfetto`, or pprof or folded for profiling samples")
+	var which sampleFlags
+	which.register(cmd)
 	output := flags.StringP("output", "o", "", "write to `FILE` instead of standard output")
 	send := flags.Bool("otlp", false, "send spans to where the OTEL_EXPORTER_OTLP_* variables say")
 	cmd.MarkFlagsMutuallyExclusive("otlp", "output")
 	cmd.MarkFlagsMutuallyExclusive("otlp", "format")
 	return a.reading(cmd, func(ctx context.Context, src *source.Source) error {
+		format := strings.ToLower(strings.TrimSpace(*kind))
+		// A filter that does not apply would be ignored in silence.
+		foreign := []string{"wall", "stragglers", "worker", "task", "label", "state"}
+		if format == "pprof" || format == "folded" {
+			foreign = []string{"event", "min-duration", "trace"}
+		}
+		if i := slices.IndexFunc(foreign, flags.Changed); i >= 0 {
+			return usageError{fmt.Errorf("--%s does not apply to this kind of export", foreign[i])}
+		}
 		keep := func(r event.Record) bool { return filter.Keeps(src, r) }
 		if *send {
 			return a.checked(filter, a.replay(ctx, src, keep))
 		}
-		switch strings.ToLower(strings.TrimSpace(*kind)) {
+		switch which.Window = filter.Window; format {
 		case "perfetto":
 			return a.checked(filter, a.writeTo(*output, src, func(w io.Writer) error { return export.Perfetto(ctx, src, keep, w) }))
+		case "pprof":
+			return a.exportSamples(ctx, src, &which, *output, export.Pprof)
+		case "folded":
+			return a.exportSamples(ctx, src, &which, *output, export.Folded)
 		}
-		return usageError{fmt.Errorf("--format is perfetto, not %q", *kind)}
+		return usageError{fmt.Errorf("--format is perfetto, pprof or folded, not %q", *kind)}
+	})
+}
+
+func (a *app) exportSamples(ctx context.Context, src *source.Source, which *sampleFlags, path string, write func(io.Writer, analysis.Samples, analysis.View) error) error {
+	return a.writeTo(path, src, func(w io.Writer) error {
+		samples, err := analysis.ReadSamples(ctx, src, &which.SampleFilter)
+		if !usable(err) {
+			return err
+		}
+		for _, note := range samples.Notes(which.view()) {
+			a.note("%s", note)
+		}
+		return cmp.Or(write(w, samples, which.view()), err)
 	})
 }
 

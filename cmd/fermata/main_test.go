@@ -65,7 +65,7 @@ func TestVersion1ReadsAsEver(t *testing.T) {
 	}
 }
 
-var goldenCommands = []string{"summary", "summary --json", "print", "print --json", "pauses", "pauses --json"}
+var goldenCommands = []string{"summary", "summary --json", "print", "print --json", "pauses", "pauses --json", "explain", "explain --json", "profile --stragglers"}
 
 func names(t *testing.T, args ...string) (names []string) {
 	for line := range strings.Lines(fermata(t, append([]string{"print", "--json", version1}, args...)...)) {
@@ -108,6 +108,13 @@ func TestExitStatuses(t *testing.T) {
 		{"sumary", nil, 2, "summary"},
 		{"print --from noon -", nil, 2, "give a time with its zone"},
 		{"print --trace 123 -", nil, 2, "32 hexadecimal digits"},
+		{"explain --trace 00-" + itsTrace + "-0102030405060708-01 -", whole, 0, ""},
+		{"explain --safepoint 2 -", whole, 0, ""},
+		{"explain --safepoint 3 -", whole, 1, "no stop with id 3"},
+		{"explain --trace " + strings.Repeat("1", 32) + " -", whole, 1, "no event of trace"},
+		{"explain --from 1h -", whole, 1, "in that window"},
+		{"profile --state asleep -", nil, 2, "timed_waiting"},
+		{"export --wall -", nil, 2, "--wall does not apply"},
 		{"pauses --top 0 -", nil, 2, "at least 1"},
 		{"export --format xml -", nil, 2, `not "xml"`},
 		{"export -o " + version1 + " " + version1, nil, 2, "the recording itself"},

@@ -73,6 +73,7 @@ func newStop(parts *stops.Stop) Stop {
 type stopFinder struct {
 	stops.Assembler
 	isPart perType[bool]
+	onRun  func(*format.Info) // may be nil
 }
 
 func newStopFinder(found func(Stop)) *stopFinder {
@@ -91,7 +92,11 @@ func (f *stopFinder) add(r event.Record) bool {
 
 // scan reads src into add, and finishes the finder's stops wherever a process's events end.
 func (f *stopFinder) scan(ctx context.Context, src *source.Source, add func(event.Record) bool) error {
-	src.OnRun = func(*format.Info) { f.Finish() }
+	src.OnRun = func(info *format.Info) {
+		if f.Finish(); f.onRun != nil {
+			f.onRun(info)
+		}
+	}
 	defer f.Finish()
 	return src.Each(ctx, add)
 }

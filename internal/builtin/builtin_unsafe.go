@@ -15,7 +15,7 @@ import (
 // for its own needs, and emits once nobody is held.
 type Type[T any] struct{ *event.Kind }
 
-var names = map[string]bool{event.LostName: true}
+var names = map[string]bool{event.LostName: true, CPUName: true, WallName: true}
 
 // Is reports whether name is that of a built-in event.
 func Is(name string) bool { return names[name] }

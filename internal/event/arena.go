@@ -78,3 +78,9 @@ func (a *Arena) Assemble(schema *Schema, start int64, length time.Duration, word
 	}
 	return Record{schema, start, length, head}
 }
+
+// Clone returns a copy that pins no other record's memory.
+func (r Record) Clone() Record {
+	r.head = &append([]uint64{*r.head}, r.body()...)[0]
+	return r
+}

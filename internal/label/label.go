@@ -7,8 +7,12 @@ package label
 
 import (
 	"context"
+	"maps"
 	"runtime/pprof"
+	"slices"
 	"strconv"
+	"strings"
+	"sync/atomic"
 )
 
 // The label keys. A goroutine that wears a second tag over the first shows the
@@ -16,22 +20,62 @@ import (
 const (
 	workerKey = "fermata.worker"
 	outerKey  = "fermata.outer"
+	nameKey   = "fermata.name"
 )
 
 // An ID is the value of a tag's label.
 type ID uint64
 
-// On returns ctx with id among its pprof labels.
-func (id ID) On(ctx context.Context) context.Context {
+// Naming is positive while CPU samples need their workers' names. A Run's worker has a
+// new name each time, which is otherwise not worth an allocation.
+var Naming atomic.Int32
+
+// On returns ctx with id among its pprof labels, and name unless that is "".
+func (id ID) On(ctx context.Context, name string) context.Context {
 	value := strconv.FormatUint(uint64(id), 10)
+	labels := []string{workerKey, value}
 	if outer, ok := pprof.Label(ctx, workerKey); ok && outer != value {
-		return pprof.WithLabels(ctx, pprof.Labels(outerKey, outer, workerKey, value))
+		labels = append(labels, outerKey, outer)
 	}
-	return pprof.WithLabels(ctx, pprof.Labels(workerKey, value))
+	if _, inherited := pprof.Label(ctx, nameKey); name != "" || inherited {
+		labels = append(labels, nameKey, name)
+	}
+	return pprof.WithLabels(ctx, pprof.Labels(labels...))
 }
 
 // Own reports whether key is one of this package's labels.
-func Own(key string) bool { return key == workerKey || key == outerKey }
+func Own(key string) bool { return key == workerKey || key == outerKey || key == nameKey }
+
+// Text returns labels as "key=value, key=value", sorted.
+func Text(labels map[string]string) string {
+	if len(labels) == 0 {
+		return ""
+	}
+	pairs := slices.Sorted(maps.Keys(labels))
+	for i, key := range pairs {
+		pairs[i] += "=" + labels[key]
+	}
+	return strings.Join(pairs, ", ")
+}
+
+// Describe splits a profile sample's labels into its worker's and the host's.
+func Describe(labels map[string][]string) (id uint64, name, others string) {
+	host := map[string]string{}
+	for key, values := range labels {
+		if !Own(key) {
+			host[key] = strings.Join(values, " ")
+		}
+	}
+	id, _ = strconv.ParseUint(strings.Join(labels[workerKey], ""), 10, 64) // 0 is no worker
+	return id, strings.Join(labels[nameKey], ""), Text(host)
+}
+
+// Rename sets the name that the tag shows from its next Wear.
+func (t *Tag) Rename(name string) {
+	if t.name != name {
+		t.name, t.merged = name, nil
+	}
+}
 
 // contextKey is the key that package pprof keeps its labels under.
 var contextKey = func() any {

@@ -23,6 +23,7 @@ func setLabels(unsafe.Pointer)
 type Tag struct {
 	ID           ID
 	host, merged unsafe.Pointer // the labels last found, and those with ID added
+	name         string
 }
 
 // Wear labels the calling goroutine. It allocates only when the goroutine's own
@@ -36,7 +37,7 @@ func (t *Tag) Wear(context.Context) {
 
 func (t *Tag) merge(host unsafe.Pointer) {
 	t.host = host
-	t.merged = reflect.ValueOf(t.ID.On(contextOf(host)).Value(contextKey)).UnsafePointer()
+	t.merged = reflect.ValueOf(t.ID.On(contextOf(host), t.name).Value(contextKey)).UnsafePointer()
 }
 
 // Remove gives the goroutine back the labels it had, unless the host has replaced them.
@@ -51,7 +52,7 @@ func (t *Tag) among(labels unsafe.Pointer) bool {
 	return value == strconv.FormatUint(uint64(t.ID), 10)
 }
 
-var labelsType = reflect.TypeOf(ID(0).On(context.Background()).Value(contextKey)).Elem()
+var labelsType = reflect.TypeOf(ID(0).On(context.Background(), "").Value(contextKey)).Elem()
 
 // contextOf is the inverse of pprof.SetGoroutineLabels.
 func contextOf(labels unsafe.Pointer) context.Context {

@@ -1,0 +1,103 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fermata-go/fermata/internal/analysis"
+	"github.com/fermata-go/fermata/internal/render"
+	"github.com/fermata-go/fermata/internal/source"
+)
+
+func (a *app) explainCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "explain RECORDING", Short: "Say why the slowest requests and tasks were slow, and what to do",
+		Example: `  fermata explain service.fermata
+  fermata explain --trace 4bf92f3577b34da6a3ce929d0e0e4736 service.fermata
+  fermata explain --safepoint 17 service.fermata
+  fermata explain --from 2027-01-02T15:04:00Z --to 2027-01-02T15:05:00Z service.fermata`,
+	}
+	q, top, stop, asJSON := new(analysis.Question), positive(3), positive(0), jsonFlag(cmd)
+	windowFlags(cmd.Flags(), &q.Window)
+	traceFlag(cmd.Flags(), &q.Trace)
+	cmd.Flags().Var(&stop, "safepoint", "explain the stop with this id")
+	cmd.Flags().Var(&top, "top", "explain this many requests, and this many tasks")
+	cmd.MarkFlagsMutuallyExclusive("trace", "safepoint", "from")
+	cmd.MarkFlagsMutuallyExclusive("trace", "safepoint", "to")
+	return a.reading(cmd, func(ctx context.Context, src *source.Source) error {
+		if err := src.Keep(); err != nil {
+			return err
+		}
+		q.Top, q.Safepoint = int(top), int64(stop)
+		result, err := analysis.Explain(ctx, src, q)
+		return show(a, *asJSON, result, err, render.Explanations)
+	})
+}
+
+// sampleFlags are those that choose samples, for a profile or an export.
+type sampleFlags struct {
+	analysis.SampleFilter
+	wall, stragglers bool
+}
+
+var states = []string{"runnable", "blocked", "waiting", "timed_waiting", "computing", "not_scheduled"}
+
+func (s *sampleFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.BoolVar(&s.wall, "wall", false, "use wall-clock samples, which are biased, instead of CPU samples")
+	flags.BoolVar(&s.stragglers, "stragglers", false, "use the stacks of workers that were late for a stop")
+	for _, name := range []string{"worker", "task"} {
+		flags.Func(name, "only a "+name+" whose name matches `PATTERN`", func(text string) error {
+			s.Worker = strings.TrimSpace(text)
+			return nil
+		})
+	}
+	flags.StringVar(&s.Label, "label", "", "only CPU samples with the pprof label `KEY=VALUE`")
+	flags.Func("state", "only a wall sample's `STATE`, or a straggler's cause", func(text string) error {
+		if s.State = strings.NewReplacer("-", "_", " ", "_").Replace(strings.ToLower(strings.TrimSpace(text))); !slices.Contains(states, s.State) {
+			return fmt.Errorf("give one of %s", strings.Join(states, ", "))
+		}
+		return nil
+	})
+	cmd.MarkFlagsMutuallyExclusive("wall", "stragglers", "label")
+	cmd.MarkFlagsMutuallyExclusive("worker", "task")
+}
+
+// view is the one asked for. Only wall samples have a state other than runnable.
+func (s *sampleFlags) view() analysis.View {
+	switch {
+	case s.stragglers:
+		return analysis.Stragglers
+	case s.wall, s.State != "":
+		return analysis.Wall
+	}
+	return analysis.CPU
+}
+
+func (a *app) profileCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "profile RECORDING", Short: "Show self and total time by function or line",
+		Example: "  fermata profile --lines service.fermata\n  fermata profile --bias service.fermata\n  fermata profile --wall --task 'compact*' --state blocked service.fermata",
+	}
+	var which sampleFlags
+	which.register(cmd)
+	windowFlags(cmd.Flags(), &which.Window)
+	top, asJSON := positive(20), jsonFlag(cmd)
+	cmd.Flags().Var(&top, "top", "show this many rows")
+	byLine := cmd.Flags().Bool("lines", false, "by line instead of by function")
+	bias := cmd.Flags().Bool("bias", false, "set CPU and wall samples side by side, and rank the gaps between polls")
+	for _, other := range []string{"wall", "stragglers", "state", "label"} {
+		cmd.MarkFlagsMutuallyExclusive("bias", other)
+	}
+	return a.reading(cmd, func(ctx context.Context, src *source.Source) error {
+		samples, err := analysis.ReadSamples(ctx, src, &which.SampleFilter)
+		if *bias {
+			return show(a, *asJSON, samples.Bias(*byLine, int(top)), err, render.Bias)
+		}
+		return show(a, *asJSON, samples.Profile(which.view(), *byLine, int(top)), err, render.Profile)
+	})
+}

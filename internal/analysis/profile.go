@@ -1,0 +1,198 @@
+package analysis
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fermata-go/fermata/internal/builtin"
+	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/settings"
+	"github.com/fermata-go/fermata/internal/source"
+	"github.com/fermata-go/fermata/internal/stack"
+)
+
+// A View is one source of samples.
+type View string
+
+// The views.
+const (
+	CPU        View = "cpu"
+	Wall       View = "wall"
+	Stragglers View = "stragglers"
+)
+
+// maxSamples bounds the distinct combinations of stack, worker and state. Further ones
+// lose their worker, and then their stack.
+const maxSamples = 200_000
+
+// A Sample is the time that was seen at one stack.
+type Sample struct {
+	sampleKey
+	Time          time.Duration
+	Count         int64
+	Waited, Worst time.Duration // for its safe point: in all, and at most
+}
+
+type sampleKey struct {
+	Stack         *Stack
+	Worker, State string
+}
+
+// A Stack is frames, innermost first. Equal stacks are one pointer.
+type Stack struct{ Frames []runtime.Frame }
+
+// A SampleFilter chooses samples. The zero value chooses all.
+type SampleFilter struct {
+	Window
+	Worker string // a pattern for the name of a worker, which is also its task's
+	State  string
+	Label  string // "key=value"
+}
+
+// Samples are a recording's, by view.
+type Samples struct {
+	Views      map[View][]*Sample
+	Start, End time.Time
+	Missing    []string // why some windows have no CPU samples
+
+	filtered map[View]bool // it has samples, whether or not any passed
+}
+
+type sampler struct {
+	Samples
+	filter *SampleFilter
+	src    *source.Source
+	views  perType[View]
+	byKey  map[View]map[sampleKey]*Sample
+	stacks map[string]*Stack
+	names  map[string]*string // copies, so that none pins its record; nil if filtered out
+
+	chunk   *event.Schema // whose stacks byIndex is of
+	byIndex []*Stack
+}
+
+func newSampler(src *source.Source, filter *SampleFilter) *sampler {
+	s := &sampler{
+		filter: filter, src: src, stacks: map[string]*Stack{}, names: map[string]*string{},
+		byKey: map[View]map[sampleKey]*Sample{CPU: {}, Wall: {}, Stragglers: {}},
+	}
+	s.filtered = map[View]bool{}
+	s.views.choose = func(schema *event.Schema) View {
+		view := map[string]View{builtin.CPUName: CPU, builtin.WallName: Wall, builtin.Straggler.Name: Stragglers}[schema.Name]
+		s.filtered[view] = true
+		return view
+	}
+	return s
+}
+
+func (s *sampler) intern(text string) *Stack {
+	if s.stacks[text] == nil && len(s.stacks) >= maxSamples/4 {
+		text = ""
+	}
+	if s.stacks[text] == nil {
+		text = strings.Clone(text)
+		frames := stack.Parse(text)
+		if len(frames) == 0 {
+			frames = []runtime.Frame{{Function: "(no stack)"}}
+		}
+		s.stacks[text] = &Stack{frames}
+	}
+	return s.stacks[text]
+}
+
+// stackOf hashes each stack's text once in a chunk, and not once for each sample.
+func (s *sampler) stackOf(r event.Record) *Stack {
+	stacks := r.Schema().Stacks
+	if s.chunk == nil || len(stacks) != len(s.chunk.Stacks) || len(stacks) > 0 && &stacks[0] != &s.chunk.Stacks[0] {
+		s.chunk, s.byIndex = r.Schema(), make([]*Stack, len(stacks)+1)
+	}
+	i := r.StackIndex()
+	if s.byIndex[i] == nil {
+		s.byIndex[i] = s.intern(r.Stack())
+	}
+	return s.byIndex[i]
+}
+
+func (s *sampler) worker(name string) (kept string, ok bool) {
+	own, known := s.names[name]
+	if !known {
+		if s.filter.Worker == "" || settings.Match(strings.ToLower(s.filter.Worker), name) {
+			own = new(strings.Clone(name))
+		}
+		if len(s.names) < maxSamples {
+			s.names[strings.Clone(name)] = own
+		}
+	}
+	if own == nil {
+		return "", false
+	}
+	return *own, true
+}
+
+func (s *sampler) add(r event.Record) bool {
+	view := s.views.of(r)
+	if start, end := r.UnixNano(); view == "" || !s.filter.Overlaps(s.src, start, end) {
+		return true
+	}
+	key, d := sampleKey{State: "runnable"}, r.Dur("time")
+	switch view {
+	case CPU:
+		if why := r.Str("error"); why != "" {
+			if !slices.Contains(s.Missing, why) && len(s.Missing) < 3 {
+				s.Missing = append(s.Missing, why)
+			}
+			return true
+		}
+		key.Stack = s.stackOf(r)
+	case Wall:
+		key.Stack, key.State = s.stackOf(r), r.Str("state")
+	case Stragglers:
+		key.Stack, key.State, d = s.intern(r.Str("stack")), r.Str("cause"), r.Duration()
+	}
+	var wanted bool
+	if key.Worker, wanted = s.worker(r.Str("worker")); !wanted || s.filter.State != "" && s.filter.State != key.State ||
+		s.filter.Label != "" && !slices.Contains(strings.Split(r.Str("labels"), ", "), s.filter.Label) {
+		return true
+	}
+	samples := s.byKey[view]
+	sample := samples[key]
+	if sample == nil {
+		if key.State = strings.Clone(key.State); len(samples) >= maxSamples {
+			key.Worker = other
+		}
+		if sample = samples[key]; sample == nil {
+			sample = &Sample{sampleKey: key}
+			samples[key] = sample
+		}
+	}
+	sample.Time, sample.Count = sample.Time+d, sample.Count+1
+	if view == Wall {
+		sample.Waited, sample.Worst = sample.Waited+r.Duration(), max(sample.Worst, r.Duration())
+	}
+	return true
+}
+
+func (s *sampler) finish() Samples {
+	s.Views = map[View][]*Sample{}
+	for view, samples := range s.byKey {
+		s.Views[view] = slices.SortedFunc(maps.Values(samples), func(a, b *Sample) int {
+			return cmp.Or(cmp.Compare(b.Time, a.Time), cmp.Compare(a.Worker, b.Worker), cmp.Compare(a.Stack.Frames[0].Function, b.Stack.Frames[0].Function))
+		})
+	}
+	if runs := s.src.Runs; len(runs) > 0 {
+		s.Start, s.End = runs[0].From, runs[len(runs)-1].To
+	}
+	return s.Samples
+}
+
+// ReadSamples reads src once.
+func ReadSamples(ctx context.Context, src *source.Source, filter *SampleFilter) (Samples, error) {
+	s := newSampler(src, filter)
+	err := src.Each(ctx, s.add)
+	return s.finish(), err
+}

@@ -1,0 +1,81 @@
+package safepoint
+
+import (
+	"slices"
+	"time"
+
+	"github.com/fermata-go/fermata/internal/live"
+)
+
+var synchronizers live.Set[Synchronizer]
+
+func init() {
+	live.Reporters = append(live.Reporters, func(status *live.Status) {
+		for s := range synchronizers.All() {
+			s.reportWorkers(status)
+			s.reportOperations(status)
+		}
+	})
+}
+
+// reportWorkers lists those that are inside first, in case not all fit.
+func (s *Synchronizer) reportWorkers(status *live.Status) {
+	var counts [StateTerminated + 1]int64
+	var outside []live.Worker
+	s.eachWorker(func(w *Worker) {
+		word := w.word.Load()
+		counts[w.State()]++
+		list := &status.Workers
+		if !isInside(word) {
+			list = &outside
+		}
+		if len(*list) < status.Limit && isAlive(word) {
+			if name, ok := w.readName(); ok {
+				*list = append(*list, live.Worker{ID: uint64(w.tag.ID), Name: name, State: w.State().String()})
+			}
+		}
+	})
+	status.Workers = append(status.Workers, outside[:min(len(outside), status.Limit-len(status.Workers))]...)
+	for state, n := range counts[:StateTerminated] {
+		status.States[State(state).String()] += n
+	}
+}
+
+func (s *Synchronizer) reportOperations(status *live.Status) {
+	add := func(op *operation, phase string, r *round) {
+		if len(status.Operations) >= status.Limit {
+			return
+		}
+		late := r.filter((*debt).blameworthy)
+		waitingFor := []string{}
+		for _, straggler := range describe(late[:min(len(late), maxStragglerEvents)]) {
+			waitingFor = append(waitingFor, straggler.String())
+		}
+		status.Operations = append(status.Operations, live.Operation{
+			Kind: op.kind, Name: op.name, Phase: phase, Elapsed: time.Since(op.requested), WaitingFor: waitingFor,
+		})
+	}
+	if st := s.serving.Load(); st != nil {
+		a, phase := st.attempt(), "holding workers until the rest arrive"
+		if pending := a.pending.Load(); s.gate.Load() != a {
+			phase = "backing off, with nobody held"
+		} else if pending&^abandoned == 0 {
+			phase = "running, with the world stopped"
+		}
+		add(&st.operation, phase, &a.round)
+	}
+	for _, r := range s.waits.all() {
+		if r.grace != nil {
+			status.Graces++
+			add(&r.grace.operation, "waiting for workers to leave", r)
+		} else {
+			add(&r.handshake.operation, "visiting workers", r)
+		}
+	}
+}
+
+func (l *waitList) all() []*round {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Collect(l.rounds.All())
+}
