@@ -45,11 +45,14 @@ func (w *Worker) poll() {
 		w.shard.mu.Unlock()
 		w.fuel = -1
 	}
+	// A requester that is preempted while it arms would wait behind every worker that it
+	// has yet to reach, so those look at the gate for themselves now and then.
+	gated := w.fuel < 0 && w.s.gate.Load() != nil
 	due := w.fuel < 0 && w.refuel()
 	if w.critical != 0 {
 		return
 	}
-	if word&wantStop != 0 {
+	if word&wantStop != 0 || gated {
 		if w.excuse() {
 			return
 		}

@@ -351,22 +351,33 @@ func TestTenThousandBusyWorkersOnTwoProcessors(t *testing.T) {
 	}
 	s := quiet()
 	c, start := newCrew(t, s), make(chan struct{})
+	// The first to run asks for the stop. Anyone else might wait a minute for Go's turn.
+	var asked atomic.Bool
 	for range n {
 		c.run("busy", func(w *worker) {
-			for <-start; !c.over.Load(); {
+			if <-start; !asked.Swap(true) {
+				w.Blocking("stop", func() {
+					defer c.over.Store(true)
+					assert.NoError(t, s.StopTheWorld(testutil.Within(t, 5*time.Minute), "op", noneRuns(s, &c.over)))
+				})
+			}
+			for !c.over.Load() {
 				w.Poll()
 			}
 		})
 	}
 	close(start)
-	require.NoError(t, s.StopTheWorld(testutil.Within(t, 5*time.Minute), "op", func(context.Context) error {
+	c.wg.Wait()
+}
+
+func noneRuns(s *safepoint.Synchronizer, done *atomic.Bool) func(context.Context) error {
+	return func(context.Context) error {
+		defer done.Store(true)
 		for _, w := range s.Workers() {
 			if w.State() != safepoint.StateWaiting {
 				return errors.New("a worker runs")
 			}
 		}
-		c.over.Store(true)
 		return nil
-	}))
-	c.wg.Wait()
+	}
 }
