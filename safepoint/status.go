@@ -2,8 +2,10 @@ package safepoint
 
 import (
 	"slices"
+	"sync"
 	"time"
 
+	"github.com/fermata-go/fermata/internal/clock"
 	"github.com/fermata-go/fermata/internal/live"
 )
 
@@ -14,6 +16,7 @@ func init() {
 		for s := range synchronizers.All() {
 			s.reportWorkers(status)
 			s.reportOperations(status)
+			s.recent.report(status)
 		}
 	})
 }
@@ -78,4 +81,28 @@ func (l *waitList) all() []*round {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return slices.Collect(l.rounds.All())
+}
+
+// recentStops is a ring of a synchronizer's latest.
+type recentStops struct {
+	mu    sync.Mutex
+	stops [8]live.Stop
+	count int
+}
+
+func (r *recentStops) add(st *stop, straggler string, failed bool) {
+	scale := clock.Current()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stops[r.count%len(r.stops)] = live.Stop{
+		Start: st.first.began, Operation: st.name, Straggler: straggler, Failed: failed,
+		TimeToSafepoint: scale.Duration(st.start - st.first.armed), AtSafepoint: scale.Duration(st.released - st.start),
+	}
+	r.count++
+}
+
+func (r *recentStops) report(status *live.Status) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	status.Stops = append(status.Stops, r.stops[:min(r.count, len(r.stops))]...)
 }

@@ -274,6 +274,7 @@ func (st *stop) conclude(a *attempt, watchdog *watchdog, cause, err error) {
 	watchdog.stop()
 	defer st.uncountHeld() // err's Error method may panic
 	st.emitBegin(a, cause)
+	s.recent.add(st, a.pause.Straggler, err != nil)
 	st.finish(st.id, st.released, err)
 }
 

@@ -37,6 +37,7 @@ type Synchronizer struct {
 	yielders  atomic.Int32                  // workers that are yielding now
 	interrupt atomic.Pointer[chan struct{}] // closed when an operation next holds anyone
 	waits     waitList
+	recent    recentStops
 	camera    camera
 	reports   reporter
 }

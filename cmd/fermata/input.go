@@ -31,7 +31,7 @@ func (a *app) reading(cmd *cobra.Command, fn func(context.Context, *source.Sourc
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		a.started = true
-		src, err := a.open(args[0])
+		src, err := a.open(cmd.Context(), args[0])
 		if err != nil {
 			return err
 		}
@@ -44,9 +44,12 @@ func (a *app) reading(cmd *cobra.Command, fn func(context.Context, *source.Sourc
 	return cmd
 }
 
-func (a *app) open(name string) (*source.Source, error) {
+func (a *app) open(ctx context.Context, name string) (*source.Source, error) {
 	if name == "-" {
 		return source.Stream("standard input", a.stdin), nil
+	}
+	if isURL(name) {
+		return source.Once("the download", func() (io.ReadCloser, error) { return download(ctx, name) }), nil
 	}
 	return source.Path(name)
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/fermata-go/fermata/internal/analysis"
 	"github.com/fermata-go/fermata/internal/render"
+	"github.com/fermata-go/fermata/internal/report"
 	"github.com/fermata-go/fermata/internal/source"
 )
 
@@ -99,5 +101,19 @@ func (a *app) profileCommand() *cobra.Command {
 			return show(a, *asJSON, samples.Bias(*byLine, int(top)), err, render.Bias)
 		}
 		return show(a, *asJSON, samples.Profile(which.view(), *byLine, int(top)), err, render.Profile)
+	})
+}
+
+func (a *app) reportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "report RECORDING", Short: "Write a report that opens in a browser, offline",
+		Example: "  fermata report -o report.html service.fermata",
+	}
+	output := cmd.Flags().StringP("output", "o", "", "write to `FILE` instead of standard output")
+	return a.reading(cmd, func(ctx context.Context, src *source.Source) error {
+		if err := src.Keep(); err != nil {
+			return err
+		}
+		return a.writeTo(*output, src, func(w io.Writer) error { return report.Write(ctx, w, src) })
 	})
 }

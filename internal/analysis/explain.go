@@ -34,6 +34,8 @@ type Explanation struct {
 	Surroundings Surroundings  `json:"surroundings"`
 	Caveats      []string      `json:"caveats"`
 	Verdict      Verdict       `json:"verdict"`
+
+	stop, task bool // what the subject is
 }
 
 // A role is what a type of event means to an explanation.
@@ -218,12 +220,12 @@ func distinct(candidates []*subject, n int) (chosen []*subject) {
 }
 
 func (s *subject) explain(info format.Info) Explanation {
-	e := Explanation{Trace: s.trace, Stops: []Stop{}}
+	e := Explanation{Trace: s.trace, Stops: []Stop{}, stop: s.stop != nil}
 	if s.stop != nil {
 		e.Subject, e.Stops = fmt.Sprintf("stop %d, %q", s.stop.ID, s.stop.Operation), []Stop{*s.stop}
 		e.Parts = stopParts(s.stop)
 	} else {
-		e.Subject = s.name()
+		e.Subject, e.task = s.name(), s.trace == TraceID{} && builtin.Is(s.longest.Schema().Name)
 		e.Parts, e.Stops = s.split()
 	}
 	e.Start, e.Length = time.Unix(0, s.start).UTC(), s.length()

@@ -86,7 +86,7 @@ func record(t *testing.T, settings string, fn func()) *source.Source {
 	var file bytes.Buffer
 	_, err = rec.WriteTo(&file)
 	require.NoError(t, err)
-	return source.Reopening("memory", 1, func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(file.Bytes())), nil })
+	return source.Bytes("memory", file.Bytes())
 }
 
 type node struct{ left, right *node }

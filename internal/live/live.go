@@ -5,6 +5,7 @@ package live
 import (
 	"iter"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 	"weak"
@@ -36,6 +37,7 @@ type Status struct {
 	States     map[string]int64 `json:"states"` // how many workers are in each
 	Workers    []Worker         `json:"workers"`
 	Operations []Operation      `json:"operations"`
+	Stops      []Stop           `json:"stops"` // the latest first
 	Queued     int64            `json:"queued"`
 	Loans      int64            `json:"loans"`
 	Graces     int64            `json:"graces"`
@@ -60,14 +62,26 @@ type Operation struct {
 	WaitingFor []string      `json:"waiting_for"`
 }
 
+// A Stop is one that has ended.
+type Stop struct {
+	Start           time.Time     `json:"start"`
+	Operation       string        `json:"operation"`
+	TimeToSafepoint time.Duration `json:"time_to_safepoint_ns"`
+	AtSafepoint     time.Duration `json:"at_safepoint_ns"`
+	Straggler       string        `json:"straggler"`
+	Failed          bool          `json:"failed"`
+}
+
 // Reporters add their packages' parts. They are set when those are initialized.
 var Reporters []func(*Status)
 
 // Read returns the status now, with at most limit items in each list. It answers during a pause.
 func Read(limit int) Status {
-	s := Status{States: map[string]int64{}, Workers: []Worker{}, Operations: []Operation{}, Limit: limit}
+	s := Status{States: map[string]int64{}, Workers: []Worker{}, Operations: []Operation{}, Stops: []Stop{}, Limit: limit}
 	for _, report := range Reporters {
 		report(&s)
 	}
+	slices.SortFunc(s.Stops, func(a, b Stop) int { return b.Start.Compare(a.Start) })
+	s.Stops = s.Stops[:min(len(s.Stops), limit)]
 	return s
 }

@@ -3,6 +3,7 @@
 package source
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -39,14 +40,21 @@ type part struct {
 	open func() (io.ReadCloser, error)
 }
 
-// Stream returns a source that can be read once, or any number of times after Keep.
-func Stream(name string, in io.Reader) *Source {
-	return &Source{parts: []part{{name, func() (io.ReadCloser, error) { return io.NopCloser(in), nil }}}}
+// Once returns a source that can be read once, or any number of times after Keep.
+func Once(name string, open func() (io.ReadCloser, error)) *Source {
+	return &Source{parts: []part{{name, open}}}
 }
 
-// Reopening returns a source that calls open for each reading.
-func Reopening(name string, size int64, open func() (io.ReadCloser, error)) *Source {
-	return &Source{parts: []part{{name, open}}, total: size}
+// Stream is Once for a reader that is already open.
+func Stream(name string, in io.Reader) *Source {
+	return Once(name, func() (io.ReadCloser, error) { return io.NopCloser(in), nil })
+}
+
+// Bytes returns a source in memory.
+func Bytes(name string, file []byte) *Source {
+	s := Once(name, func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(file)), nil })
+	s.total = int64(len(file))
+	return s
 }
 
 // Path returns a file, or the files named *.fermata in a directory.

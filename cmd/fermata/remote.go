@@ -1,0 +1,135 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"mime"
+	"net/http"
+	"net/url"
+	"os"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/source"
+	"github.com/fermata-go/fermata/internal/text"
+)
+
+// authorizationVariable holds the Authorization header, which on a command line others could read.
+const authorizationVariable = "FERMATA_AUTHORIZATION"
+
+var client = &http.Client{
+	Timeout: 5 * time.Minute,
+	// A redirect would turn a change of settings into a reading of them, and seem to succeed.
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
+
+func isURL(s string) bool {
+	s = strings.ToLower(strings.TrimSpace(s))
+	return strings.HasPrefix(s, "http://") || strings.HasPrefix(s, "https://")
+}
+
+// call asks a service's live page for name. address is that of the page, or of anything on it.
+func call(ctx context.Context, method, address, name string, query url.Values, body, wantType string) (io.ReadCloser, error) {
+	u, err := url.Parse(strings.TrimSpace(address))
+	if err != nil || !isURL(address) {
+		return nil, usageError{errors.New("give the URL of a service's live page, such as http://localhost:8080/debug/fermata/")}
+	}
+	if dir, last := path.Split(u.Path); last == "recording" || last == "report" || last == "settings" || last == "status" {
+		u.Path = dir
+	}
+	u = u.JoinPath(name)
+	u.RawQuery = query.Encode()
+	request, err := http.NewRequestWithContext(ctx, method, u.String(), strings.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	if authorization := strings.TrimSpace(os.Getenv(authorizationVariable)); authorization != "" {
+		request.Header.Set("Authorization", authorization)
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	kind, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type"))
+	if response.StatusCode == http.StatusOK && kind == wantType && response.Header.Get("X-Content-Type-Options") == "nosniff" {
+		return response.Body, nil
+	}
+	defer response.Body.Close()
+	if response.StatusCode == http.StatusOK {
+		return nil, fmt.Errorf("%s is not on a Fermata live page", u.Redacted())
+	}
+	message, _ := io.ReadAll(io.LimitReader(response.Body, 500))
+	return nil, fmt.Errorf("%s: %s: %s", u.Redacted(), response.Status, strings.TrimSpace(string(message)))
+}
+
+func download(ctx context.Context, address string) (io.ReadCloser, error) {
+	return call(ctx, http.MethodGet, address, "recording", nil, "", "application/octet-stream")
+}
+
+func (a *app) dumpCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "dump URL", Short: "Save the current recording of a running service", Args: cobra.ExactArgs(1),
+		Example: "  fermata dump -o service.fermata http://localhost:8080/debug/fermata/",
+	}
+	output := cmd.Flags().StringP("output", "o", "", "write to `FILE`, or - for standard output (default: a name with the time in it)")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		a.started = true
+		body, err := download(cmd.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		defer body.Close()
+		if *output == "" {
+			*output = "recording-" + time.Now().UTC().Format("20060102T150405.000Z") + ".fermata"
+		}
+		events := 0
+		err = a.writeTo(*output, nil, func(w io.Writer) error { // reading it as it comes shows that it is whole
+			return source.Stream("the download", io.TeeReader(body, w)).Each(cmd.Context(), func(event.Record) bool { events++; return true })
+		})
+		if usable(err) && *output != "-" {
+			fmt.Fprintf(a.out, "saved %d events to %s\n", events, text.Safe(*output))
+		}
+		return err
+	}
+	return cmd
+}
+
+func (a *app) settingsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "settings URL [SETTINGS]", Short: "Read or change what a running service records", Args: cobra.RangeArgs(1, 2),
+		Example: `  fermata settings http://localhost:8080/debug/fermata/
+  fermata settings --for 5m http://localhost:8080/debug/fermata/ 'profile, db.*:stack'
+  fermata settings http://localhost:8080/debug/fermata/ - < settings.txt`,
+	}
+	length := cmd.Flags().String("for", "", "undo the change after `DURATION`")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		a.started = true
+		method, wanted := http.MethodGet, ""
+		if len(args) == 2 {
+			method, wanted = http.MethodPost, args[1]
+		} else if *length != "" {
+			return usageError{errors.New("--for needs settings to change to")}
+		}
+		if wanted == "-" {
+			piped, err := io.ReadAll(io.LimitReader(a.stdin, 1<<20))
+			if wanted = string(piped); err != nil {
+				return err
+			}
+		}
+		body, err := call(cmd.Context(), method, args[0], "settings", url.Values{"for": {*length}}, wanted, "text/plain")
+		if err != nil {
+			return err
+		}
+		defer body.Close()
+		answer, err := io.ReadAll(io.LimitReader(body, 1<<20))
+		fmt.Fprint(a.out, text.Lines(string(answer)))
+		return err
+	}
+	return cmd
+}

@@ -1,0 +1,51 @@
+package main
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/fermata-go/fermata/events/recording"
+	"github.com/fermata-go/fermata/internal/testutil"
+	"github.com/fermata-go/fermata/tracing/inspect"
+)
+
+func TestCommandsTakeALivePage(t *testing.T) {
+	rec := must(recording.Start(recording.WithSettings(testutil.Settings(t, "test.tick"))))
+	defer rec.Close(t.Context())
+	ticked.Begin().End(t.Context(), struct{ N int }{})
+	mux := http.NewServeMux()
+	mux.Handle("/debug/fermata/", inspect.Handler(rec))
+	mux.HandleFunc("/app/", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("hello")) })
+	guarded := inspect.Handler(rec, inspect.WithAuthorization(func(r *http.Request) bool { return r.Header.Get("Authorization") == "Bearer token" }))
+	mux.HandleFunc("/proxied/", func(w http.ResponseWriter, r *http.Request) {
+		r.Header.Set("X-Forwarded-For", "192.0.2.1")
+		guarded.ServeHTTP(w, r)
+	})
+	server := httptest.NewServer(mux)
+	defer server.Close()
+	page := server.URL + "/debug/fermata"
+
+	for _, url := range []string{page, page + "/", page + "/recording", " " + page + "/#timeline"} {
+		assert.Contains(t, fermata(t, "summary", url), "1 events")
+	}
+	assert.Contains(t, fermata(t, "report", page), "<!doctype html>")
+	path := filepath.Join(t.TempDir(), "saved.fermata")
+	assert.Contains(t, fermata(t, "dump", "-o", path, page), "saved 1 events")
+	assert.Contains(t, fermata(t, "print", path), "test.tick")
+
+	assert.Equal(t, "test.tick\n", fermata(t, "settings", page))
+	assert.Contains(t, fermata(t, "settings", "--for", "1h", page, "Default, task.*:off"), "default, task.*:off\n# until ")
+	assert.Equal(t, "test.*\n", fermataWith(t, []byte("# ours\r\ntest.*\r\n"), "settings", page, "-").stdout)
+	assert.Equal(t, "test.*", rec.Settings().String())
+
+	assert.Contains(t, fermataWith(t, nil, "settings", page, "a:treshold=1ms").stderr, `the nearest is "threshold"`)
+	assert.Contains(t, fermataWith(t, nil, "settings", server.URL+"/app/", "*").stderr, "not on a Fermata live page")
+	assert.Contains(t, fermataWith(t, nil, "dump", "localhost:8080").stderr, "give the URL")
+	assert.Contains(t, fermataWith(t, nil, "pauses", server.URL+"/proxied/").stderr, "403 Forbidden: not authorized")
+	t.Setenv(authorizationVariable, "Bearer token")
+	assert.Contains(t, fermata(t, "pauses", server.URL+"/proxied/"), "no stop")
+}

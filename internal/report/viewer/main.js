@@ -1,0 +1,27 @@
+function showProblem(error) {
+  Object.assign($("problem"), { hidden: false, textContent: error.message });
+}
+
+async function showReport(packed) {
+  const data = await unpack(packed), run = data.runs.at(-1);
+  $("report").replaceChildren($("sections").content.cloneNode(true));
+  if (run) {
+    document.title = `Fermata: ${run.program}`;
+    const runs = data.runs.length > 1 ? ` and ${data.runs.length - 1} earlier` : "";
+    $("about").textContent = `${run.program} (pid ${run.pid}${runs}) on ${run.host} · ${duration(data.length)} from ${data.start.slice(0, 19).replace("T", " ")} UTC · ${count(data.events)} events`;
+  }
+  const timeline = new Timeline(data);
+  function openStop(stop) {
+    timeline.search(($("search").value = ""));
+    timeline.select(stop, true);
+    $("detail").focus({ preventScroll: true });
+    $("timeline-section").scrollIntoView();
+  }
+  showFindings(data, timeline, openStop);
+  showStops(data, openStop);
+  showEvents(data);
+  showFlames(data);
+}
+
+const embedded = $("data").textContent;
+(embedded ? showReport(embedded) : goLive(showReport)).then(() => (document.body.dataset.ready = ""), showProblem);

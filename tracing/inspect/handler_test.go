@@ -1,0 +1,189 @@
+package inspect_test
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/fermata-go/fermata/events/recording"
+	"github.com/fermata-go/fermata/internal/live"
+	"github.com/fermata-go/fermata/internal/testutil"
+	"github.com/fermata-go/fermata/safepoint"
+	"github.com/fermata-go/fermata/tracing/inspect"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var bg = context.Background()
+
+func newRecorder(t *testing.T) *recording.Recorder {
+	rec, err := recording.Start(recording.WithSettings(testutil.Settings(t, "safepoint.*")))
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, rec.Close(bg)) })
+	return rec
+}
+
+// request makes one from this machine. Each change is "Header: value", or sets RemoteAddr or Host.
+func request(method, name, body string, changes ...string) *http.Request {
+	r := httptest.NewRequestWithContext(bg, method, "http://localhost:8080/any/prefix/"+name, strings.NewReader(body))
+	r.RemoteAddr = "127.0.0.1:4711"
+	for _, change := range changes {
+		switch key, value, _ := strings.Cut(change, ": "); key {
+		case "RemoteAddr":
+			r.RemoteAddr = value
+		case "Host":
+			r.Host = value
+		default:
+			r.Header.Set(key, value)
+		}
+	}
+	return r
+}
+
+func serve(h http.Handler, r *http.Request) *httptest.ResponseRecorder {
+	w := httptest.NewRecorder()
+	h.ServeHTTP(w, r)
+	return w
+}
+
+func TestWhoIsServed(t *testing.T) {
+	rec := newRecorder(t)
+	plain := inspect.Handler(rec)
+	open := inspect.Handler(rec, inspect.WithAuthorization(func(r *http.Request) bool { return r.Header.Get("Authorization") == "Bearer good" }))
+	for change, local := range map[string]bool{
+		"RemoteAddr: [::1]:1": true, "RemoteAddr: [::ffff:127.0.0.1]:1": true, "Host: LOCALHOST": true, "Host: [::1]:80": true, "Host: 127.0.0.2": true,
+		"RemoteAddr: 192.0.2.1:1": false, "RemoteAddr: @": false, "Host: rebound.example": false, "Host: localhost.example:80": false, "Host: ": false,
+		"X-Forwarded-For: 127.0.0.1": false, "x-forwarded-host: a": false, "Forwarded: for=a": false, "X-Real-IP: ::1": false, "Via: 1.1 proxy": false,
+	} {
+		for _, name := range []string{"", "status", "settings", "recording", "report"} {
+			assert.Equal(t, local, serve(plain, request("GET", name, "", change)).Code == http.StatusOK, change)
+			assert.Equal(t, local, serve(open, request("GET", name, "", change, "Authorization: Bearer bad")).Code == http.StatusOK, change)
+		}
+		assert.Equal(t, http.StatusOK, serve(open, request("GET", "status", "", change, "Authorization: Bearer good")).Code, change)
+	}
+	for _, change := range []string{"Origin: http://other.example", "Sec-Fetch-Site: cross-site", "Sec-Fetch-Site: same-site"} {
+		assert.Equal(t, http.StatusForbidden, serve(open, request("POST", "settings", "*", change, "Authorization: Bearer good")).Code, change)
+	}
+	assert.Equal(t, http.StatusOK, serve(plain, request("GET", "", "", "Sec-Fetch-Site: cross-site")).Code, "a link")
+	assert.Equal(t, "safepoint.*", rec.Settings().String())
+	_, pattern := http.DefaultServeMux.Handler(request("GET", "", ""))
+	assert.Empty(t, pattern)
+}
+
+func TestBadRequestsChangeNothing(t *testing.T) {
+	rec := newRecorder(t)
+	h := inspect.Handler(rec)
+	for want, r := range map[string]*http.Request{
+		`the nearest is "stack"`: request("POST", "settings", "a:stak"),
+		"settings are empty":     request("POST", "settings", " # nothing\n"),
+		"at most 64 KiB":         request("POST", "settings", strings.Repeat("a,", 40_000)),
+		"for needs a duration":   request("POST", "settings?for=soon", "*"),
+		"only settings takes":    request("DELETE", "recording", ""),
+	} {
+		w := serve(h, r)
+		assert.GreaterOrEqual(t, w.Code, 400)
+		assert.Contains(t, w.Body.String(), want)
+	}
+	assert.Equal(t, "safepoint.*", rec.Settings().String())
+	assert.Equal(t, http.StatusNotFound, serve(inspect.Handler(nil), request("GET", "recording", "")).Code)
+	assert.Equal(t, http.StatusOK, serve(inspect.Handler(nil), request("GET", "status", "")).Code)
+}
+
+func TestSettingsForALimitedTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rec := newRecorder(t)
+		h := inspect.Handler(rec)
+		post := func(query, body string) string {
+			return serve(h, request("POST", "settings"+query, body)).Body.String()
+		}
+		after := func(d time.Duration) string {
+			time.Sleep(d)
+			synctest.Wait()
+			return rec.Settings().String()
+		}
+		assert.Equal(t, "task.runn\n# until 2000-01-01T00:00:10Z\n# \"task.runn\" matches no event; the nearest is \"task.run\"\n", post("?for=10s", "Task.Runn"))
+		post("?for=20+S", "task.*")
+		assert.Equal(t, "task.*", after(15*time.Second))
+		assert.Equal(t, "safepoint.*", after(5*time.Second))
+
+		post("?for=10s", "task.*")
+		post("", "vm.*")
+		assert.Equal(t, "vm.*", after(time.Minute))
+
+		post("?for=10s", "task.*")
+		rec.SetSettings(testutil.Settings(t, "worker.*"))
+		assert.Equal(t, "worker.*", after(time.Minute))
+	})
+}
+
+func TestItAnswersDuringAStallAndAPause(t *testing.T) {
+	h, s := inspect.Handler(newRecorder(t)), safepoint.New()
+	status := func() (status live.Status) {
+		require.NoError(t, json.Unmarshal(serve(h, request("GET", "status", "")).Body.Bytes(), &status))
+		return status
+	}
+	late := s.Register("<late>")
+	require.NoError(t, late.Enter(bg))
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		assert.NoError(t, s.StopTheWorld(testutil.Within(t, time.Minute), "checkpoint", func(context.Context) error {
+			assert.Equal(t, "running, with the world stopped", status().Operations[0].Phase)
+			assert.Contains(t, serve(h, request("GET", "report", "")).Body.String(), "<!doctype html>")
+			for _, err := range recording.Read(serve(h, request("GET", "recording", "")).Body) {
+				assert.NoError(t, err)
+			}
+			return nil
+		}))
+	})
+	testutil.Until(t, "the stop backs off", func() bool {
+		operations := status().Operations
+		return len(operations) == 1 && strings.HasPrefix(operations[0].Phase, "backing off")
+	})
+	now := status()
+	assert.Contains(t, now.Operations[0].WaitingFor[0], `"<late>"`)
+	assert.Equal(t, live.Worker{ID: now.Workers[0].ID, Name: "<late>", State: "runnable"}, now.Workers[0])
+	late.Close()
+	wg.Wait()
+	assert.Equal(t, "<late>", status().Stops[0].Straggler)
+	assert.Empty(t, status().Operations)
+	assert.Empty(t, s.Workers())
+}
+
+// A stuckClient takes nothing until it is told to.
+type stuckClient struct {
+	*httptest.ResponseRecorder
+	writing, proceed chan struct{}
+}
+
+func (c stuckClient) Write(b []byte) (int, error) {
+	c.writing <- struct{}{}
+	<-c.proceed
+	return len(b), nil
+}
+
+func TestDumpsAreBounded(t *testing.T) {
+	h := inspect.Handler(newRecorder(t))
+	writing, proceed := make(chan struct{}, 2), make(chan struct{})
+	var wg sync.WaitGroup
+	for range 2 {
+		wg.Go(func() {
+			h.ServeHTTP(stuckClient{httptest.NewRecorder(), writing, proceed}, request("GET", "recording", ""))
+		})
+		<-writing
+	}
+	assert.Equal(t, http.StatusTooManyRequests, serve(h, request("GET", "report", "")).Code)
+	assert.Equal(t, http.StatusOK, serve(h, request("GET", "status", "")).Code)
+	close(proceed)
+	wg.Wait()
+	assert.Equal(t, http.StatusOK, serve(h, request("GET", "recording", "")).Code)
+}
