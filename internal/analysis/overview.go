@@ -199,6 +199,9 @@ func (o *overviewer) findInStops() {
 	})
 	for _, t := range tallies[:min(len(tallies), keptFindings)] {
 		s := &t.worst
+		if s.Error == "" && s.Length() < tallies[0].worst.Length()/10 { // it would only bury the worst
+			continue
+		}
 		f := Finding{Verdict: s.Judge(), Start: s.Start, Length: s.Length(), StopID: s.ID}
 		if f.Title = fmt.Sprintf("%q took %s", s.Operation, text.Duration(s.Length())); s.Error != "" {
 			f.Title = fmt.Sprintf("%q failed after %s", s.Operation, text.Duration(s.Length()))

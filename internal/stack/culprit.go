@@ -75,6 +75,9 @@ func Culprit(frames []runtime.Frame) string {
 
 // ShortName leaves the directories out of a function's name.
 func ShortName(function string) string {
+	if rest, ok := strings.CutPrefix(function, Module+"runtime."); ok { // which is not Go's
+		return "fermata/runtime." + rest
+	}
 	name, _, _ := strings.Cut(function, "[") // type arguments have paths of their own
 	return function[strings.LastIndexByte(name, '/')+1:]
 }
