@@ -13,9 +13,11 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/tools/go/analysis/unitchecker"
 
 	"github.com/fermata-go/fermata/internal/format"
 	"github.com/fermata-go/fermata/internal/text"
+	"github.com/fermata-go/fermata/internal/vet"
 )
 
 // The exit statuses.
@@ -38,6 +40,9 @@ type app struct {
 type usageError struct{ error }
 
 func main() {
+	if calledByGoVet(os.Args[1:]) {
+		unitchecker.Main(vet.Analyzer)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	context.AfterFunc(ctx, stop) // a second interrupt ends a read that never returns
 	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
@@ -60,7 +65,7 @@ the recording is cut or damaged and the output shows the part that is whole.`,
 	if info, ok := debug.ReadBuildInfo(); ok {
 		root.Version = fmt.Sprintf("%s, which reads recordings up to format %d", info.Main.Version, format.Version)
 	}
-	root.AddCommand(a.summaryCommand(), a.printCommand(), a.pausesCommand(), a.explainCommand(), a.profileCommand(), a.reportCommand(), a.exportCommand(), a.dumpCommand(), a.settingsCommand())
+	root.AddCommand(a.summaryCommand(), a.printCommand(), a.pausesCommand(), a.explainCommand(), a.profileCommand(), a.reportCommand(), a.exportCommand(), a.dumpCommand(), a.settingsCommand(), a.vetCommand())
 	root.SetArgs(args)
 	root.SetOut(a.out)
 	root.SetErr(stderr)
@@ -70,6 +75,9 @@ the recording is cut or damaged and the output shows the part that is whole.`,
 	}
 	if err == nil {
 		return 0
+	}
+	if errors.Is(err, errReported) {
+		return statusFailed
 	}
 	a.note("%v", err)
 	if _, usage := errors.AsType[usageError](err); usage || !a.started {
