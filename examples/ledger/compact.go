@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"crypto/sha256"
 	"slices"
 	"time"
@@ -15,7 +14,7 @@ const keptEntries = 8
 // compact frees old history. It polls after each account, so it delays no stop, unless
 // it is told to straggle first.
 func (b *book) compact(w *safepoint.Worker, straggle time.Duration) {
-	hashWithoutPolling(w.Context(), straggle)
+	hashWithoutPolling(w, straggle)
 	for id := range b.accounts {
 		b.trim(id)
 		w.Poll()
@@ -31,9 +30,10 @@ func (b *book) trim(id int) {
 
 // hashWithoutPolling is the mistake that this example is here to show: a long loop with
 // no safe point. The straggler's stack in a stop's trace leads to it.
-func hashWithoutPolling(ctx context.Context, d time.Duration) {
+func hashWithoutPolling(w *safepoint.Worker, d time.Duration) {
+	ctx := w.Context()
 	var digest [sha256.Size]byte
-	for start := time.Now(); time.Since(start) < d && ctx.Err() == nil; {
+	for start := time.Now(); time.Since(start) < d && ctx.Err() == nil; { //fermata:ignore the deliberate straggler
 		digest = sha256.Sum256(digest[:])
 	}
 }

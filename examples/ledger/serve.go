@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/fermata-go/fermata/tracing/inspect"
+
 	"github.com/fermata-go/fermata/safepoint"
 )
 
@@ -30,6 +32,7 @@ func serve(ctx context.Context, c config, stdout io.Writer) error {
 		return errors.Join(err, within(c.shutdownTimeout, l.rt.Close))
 	}
 	mux := l.routes()
+	mux.Handle("/debug/fermata/", inspect.Handler(t.recorder))
 	// Without the protection, any web page that the user opens could post to loopback.
 	server := &http.Server{Handler: http.NewCrossOriginProtection().Handler(mux), ReadHeaderTimeout: 10 * time.Second}
 	fmt.Fprintf(stdout, "listening on http://%v\n", listener.Addr())

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	rtrace "runtime/trace"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -95,7 +96,7 @@ func serviceRecording(millions int) func() string {
 	return sync.OnceValue(func() string {
 		s := safepoint.New()
 		request := uint64(0)
-		return stream(fmt.Sprint("service", millions), "default, worker.block:threshold=0", 10*millions, func() {
+		return stream(fmt.Sprint("service", millions), "default, worker.block:threshold=0, profile.wall:period=1ms", 10*millions, func() {
 			for range 100 {
 				for range 249 {
 					request++
@@ -248,8 +249,5 @@ func recorderRows() []row {
 			return one(ns / fileEvents)
 		})}},
 	}
-	for _, name := range []string{"summary", "pauses"} {
-		rows = append(rows, commandRows(200, name)...)
-	}
-	return rows
+	return slices.Concat(rows, commandRows(200, "summary"), commandRows(200, "pauses"), commandRows(500, "explain"), commandRows(500, "profile", "--wall"))
 }

@@ -70,6 +70,9 @@ func (r row) measure(rounds int) (results []result) {
 			samples[i] = append(samples[i], trials[i]()...)
 		}
 	}
+	if len(samples[0]) == 0 {
+		return []result{{Row: r.name, Stat: "skipped", Unit: r.unit}}
+	}
 	results = append(results, r.summarize(samples, "median", 0.5))
 	if r.tails {
 		results = append(results, r.summarize(samples, "p99", 0.99), r.summarize(samples, "p99.9", 0.999))
@@ -105,6 +108,9 @@ func quantile(samples []float64, q float64) float64 {
 }
 
 func (r result) String() string {
+	if r.Samples == 0 {
+		return fmt.Sprintf("%-72s %12s\n", r.Row, r.Stat)
+	}
 	var b strings.Builder
 	fmt.Fprintf(&b, "%-72s %12s\n", r.Row+", "+r.Stat, format(r.Ours, r.Unit))
 	for _, c := range r.Others {

@@ -265,8 +265,8 @@ func channelVisits() []float64 {
 func quiesces() []float64 {
 	s, l := safepoint.New(), new(load)
 	defer l.goroutines(1, func() {
-		for !l.over.Load() {
-			check(s.Run(bg, "reader", func(*worker) error { step(1); return nil }))
+		for x := uint64(1); !l.over.Load(); {
+			check(s.Run(bg, "reader", func(*worker) error { x = step(x); return nil }))
 		}
 	}).stop()
 	return repeat(window, time.Millisecond, func() float64 {

@@ -1,6 +1,7 @@
 package vet
 
 import (
+	"cmp"
 	"fmt"
 	"go/ast"
 	"go/token"
@@ -97,16 +98,26 @@ func (c *checker) scan(body *ast.BlockStmt) (e effects) {
 			called = c.scan(lit.Body)
 		}
 		e.Polls, e.Enters, e.Leaves = e.Polls || called.Polls, e.Enters || called.Enters, e.Leaves || called.Leaves
-		if e.Waits == "" {
-			e.Waits = c.waitIn(call)
+	})
+	// Only a wait that is in no branch: most of the others are a library's rare slow path.
+	for _, stmt := range body.List {
+		e.Waits = cmp.Or(e.Waits, c.channelWait(stmt))
+	}
+	var branches []ast.Node
+	visit(body, func(n ast.Node) {
+		switch n := n.(type) {
+		case *ast.IfStmt:
+			if branches = append(branches, n.Body); n.Else != nil {
+				branches = append(branches, n.Else)
+			}
+		case *ast.CaseClause, *ast.CommClause:
+			branches = append(branches, n)
+		case *ast.CallExpr:
+			if e.Waits == "" && !slices.ContainsFunc(branches, func(branch ast.Node) bool { return contains(branch, n) }) {
+				e.Waits = c.waitIn(n)
+			}
 		}
 	})
-	// Only a channel wait that every call makes: most of the others are a library's rare slow path.
-	for _, stmt := range body.List {
-		if what := c.channelWait(stmt); what != "" && e.Waits == "" {
-			e.Waits = what
-		}
-	}
 	return e
 }
 

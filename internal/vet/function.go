@@ -34,6 +34,7 @@ type function struct {
 	worker  string       // how to write it; "" if it has no name
 	param   types.Object // if it is a parameter
 	ofARun  bool         // it ends with this function
+	helper  bool         // it is in a field
 	entered map[ast.Node]bool
 }
 
@@ -146,7 +147,7 @@ func (f *function) findWorker(outer *function) {
 	for _, p := range params {
 		polls := anyCall(f.body, func(call *ast.CallExpr) bool { return f.effectsOf(call).Polls })
 		if field := workerField(p.Type()); field != "" && len(f.entered) == 0 && (f.driven[f.name] || polls && !f.effects[f.name].Enters) {
-			f.mode, f.worker = running, p.Name()+"."+field
+			f.mode, f.worker, f.helper = running, p.Name()+"."+field, true
 			return
 		}
 	}
@@ -173,7 +174,7 @@ func (f *function) inherit(outer *function, call *ast.CallExpr) {
 	case kind != edge.CallExpr_Fun && !f.scan(f.body).Polls && !outer.calls(f.name):
 		return
 	}
-	f.mode, f.worker = mode, outer.worker
+	f.mode, f.worker, f.helper = mode, outer.worker, outer.helper
 }
 
 // calls reports whether the function calls a local one by name, as a running worker.

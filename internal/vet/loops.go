@@ -33,6 +33,9 @@ func (f *function) checkLoops() {
 			needy = append(needy, b.Stmt)
 		}
 	}
+	if f.helper {
+		needy = f.mainLoop(needy)
+	}
 	for _, loop := range needy {
 		if slices.ContainsFunc(needy, func(inner ast.Stmt) bool { return inner != loop && contains(loop, inner) }) {
 			continue

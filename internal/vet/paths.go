@@ -5,6 +5,7 @@ import (
 	"go/ast"
 	"go/token"
 	"go/types"
+	"slices"
 	"strings"
 
 	"golang.org/x/tools/go/cfg"
@@ -106,8 +107,12 @@ func (f *function) checkEnters() {
 		if _, returned := b.Nodes[index].(*ast.ReturnStmt); returned || f.method(call, "Worker") != "Enter" {
 			return
 		}
-		// One that enters a worker it was given, and never leaves, does that for its caller.
-		if strings.Contains(receiver(call), ".") && !f.scan(f.body).Leaves {
+		if anyCall(b.Nodes[index], func(outer *ast.CallExpr) bool { return slices.Contains(outer.Args, ast.Expr(call)) }) {
+			return // what becomes of its error is not known
+		}
+		// One that returns the worker, or enters a field's and never leaves, does that for its caller.
+		returnsIt := slices.ContainsFunc(slices.Collect(f.signature().Results().Variables()), func(v *types.Var) bool { return isWorker(v.Type()) })
+		if returnsIt || strings.Contains(receiver(call), ".") && !f.scan(f.body).Leaves {
 			return
 		}
 		closed := false

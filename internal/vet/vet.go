@@ -40,6 +40,7 @@ type checker struct {
 	callbacks map[types.Object]bool       // named functions that are given to a handshake
 	driven    map[types.Object]bool       // functions that a running worker calls
 	values    map[types.Object][]ast.Expr // see findValues
+	looped    map[types.Object]bool       // functions that a loop leads to
 	quiet     map[line]bool
 }
 
@@ -60,7 +61,9 @@ func run(pass *analysis.Pass) (any, error) {
 	}
 	c.readDirectives()
 	c.checkEvents()
-	for _, f := range c.functions() {
+	functions := c.functions()
+	c.findLooped(functions)
+	for _, f := range functions {
 		f.checkEscapes()
 		f.checkEnters()
 		f.checkCalls()

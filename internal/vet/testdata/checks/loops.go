@@ -123,6 +123,7 @@ func describe(w *safepoint.Worker, items []int) {
 type parser struct {
 	w     *safepoint.Worker
 	input []byte
+	bits  int
 }
 
 func (p *parser) parse() {
@@ -132,6 +133,25 @@ func (p *parser) parse() {
 
 func (p *parser) skip() {
 	for len(p.input) > 0 { // want `call p.w.Poll\(\)`
+		p.token()
+		for range p.input {
+		}
+	}
+	for p.bits < 8 {
+		p.bits++
+	}
+}
+
+func (p *parser) token() {
+	for len(p.input) > 0 && p.input[0] != ' ' {
+		switch c := p.input[0]; {
+		case c >= '0' && c <= '9':
+			p.bits = 10*p.bits + int(c-'0')
+		case c >= 'a' && c <= 'f':
+			p.bits = 16*p.bits + int(c-'a') + 10
+		case c >= 'A' && c <= 'F':
+			p.bits = 16*p.bits + int(c-'A') + 10
+		}
 		p.input = p.input[1:]
 	}
 }
