@@ -115,8 +115,10 @@ func (s *splitter) part(p Part) *Part {
 func (s *splitter) claim(start, end int64, p Part) {
 	if start, end = max(start, s.start), min(end, s.end); start < end {
 		rank := 2 * slices.Index(precedence, p.Kind)
-		if p.stop != nil {
+		if p.phase == arriving || p.phase == operating {
 			rank++
+		}
+		if p.stop != nil {
 			s.held[p.stop.ID] = *p.stop
 		}
 		s.claims = append(s.claims, claim{start, end, rank, s.part(p)})
@@ -124,7 +126,7 @@ func (s *splitter) claim(start, end int64, p Part) {
 }
 
 // claimHolds gives a stop the parts of a wait during which it held workers.
-func (s *splitter) claimHolds(start, end int64, stop *Stop, andRelease bool) {
+func (s *splitter) claimHolds(start, end int64, stop *Stop) {
 	within := func(offset, length time.Duration, in phase) {
 		from := stop.Start.UnixNano() + int64(offset)
 		if from, to := max(from, start), min(from+int64(length), end); from < to {
@@ -134,9 +136,7 @@ func (s *splitter) claimHolds(start, end int64, stop *Stop, andRelease bool) {
 	for _, attempt := range stop.Attempts {
 		within(attempt.Offset, attempt.Length, arriving)
 	}
-	if within(stop.TimeToSafepoint, stop.AtSafepoint, operating); andRelease {
-		within(stop.TimeToSafepoint+stop.AtSafepoint, stop.Release, releasing)
-	}
+	within(stop.TimeToSafepoint, stop.AtSafepoint, operating)
 }
 
 func (s *splitter) add(r event.Record) {
@@ -154,13 +154,16 @@ func (s *splitter) add(r event.Record) {
 	case queueRole:
 		s.claim(start, end, Part{Kind: Queued, What: fmt.Sprintf("for a run slot, in group %q", r.Str("group"))})
 		for i := range s.stops.items { // the slots were not busy then, but paused
-			s.claimHolds(start, end, &s.stops.items[i], false)
+			s.claimHolds(start, end, &s.stops.items[i])
 		}
 	case pauseRole:
-		s.claim(start, end, Part{Kind: Paused, What: fmt.Sprintf("%q", r.Str("operation"))})
-		if stop := s.heldBy[r.Num("safepoint_id")]; stop != nil {
-			s.claimHolds(start, end, stop, true)
+		stop := s.heldBy[r.Num("safepoint_id")]
+		if stop == nil {
+			s.claim(start, end, Part{Kind: Paused, What: fmt.Sprintf("%q", r.Str("operation"))})
+			return
 		}
+		s.claim(start, end, pausedPart(stop, releasing)) // what the holds leave of it
+		s.claimHolds(start, end, stop)
 	}
 }
 

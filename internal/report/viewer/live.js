@@ -17,7 +17,7 @@ function showStatus(status) {
     timeColumn("To safepoint", (stop) => stop.time_to_safepoint_ns), timeColumn("At safepoint", (stop) => stop.at_safepoint_ns), text("Straggler", "straggler"),
   ], status.stops.slice(0, 8)));
   const states = Object.entries(status.states).filter(([, n]) => n > 0).map(([state, n]) => `${count(n)} ${state.replace("_", " ")}`);
-  $("states").textContent = [...states, `${count(status.queued)} tasks queued`, `${count(status.loans)} slots lent`].join(" · ");
+  $("states").textContent = [...states, `tasks queued: ${count(status.queued)}`, `slots lent: ${count(status.loans)}`].join(" · ");
   $("workers").replaceChildren(table([text("Id", "id"), text("Worker", "name"), text("State", "state")], status.workers));
   const { recorder } = status;
   $("recorder").hidden = !recorder;
