@@ -39,6 +39,12 @@ func limit(v float64) trial { return func() []float64 { return one(v) } }
 
 func since(t time.Time) float64 { return float64(time.Since(t)) }
 
+func timed(fn func()) float64 {
+	start := time.Now()
+	fn()
+	return since(start)
+}
+
 // perCall times loop(n), with n grown until that takes 100 ms.
 func perCall(loop func(n int)) trial {
 	return func() []float64 {
