@@ -13,6 +13,8 @@ linters:
     - unconvert
     - wastedassign
   settings:
+    misspell:
+      ignore-rules: [sumary, defualt] # what tests type, to be corrected
     nolintlint:
       require-explanation: true
       require-specific: true

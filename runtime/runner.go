@@ -158,7 +158,7 @@ func (r *runner) finish(err error, willing bool) (now clock.Ticks, more bool) {
 // describeFailure calls err's methods. A typed nil's may panic, which is for whoever gets
 // the error to find: the task has ended all the same, and must give up its slot.
 func (r *runner) describeFailure(err error, now clock.Ticks) (described error) {
-	described = err
+	described = err //nolint:wastedassign // returned if explain panics
 	defer func() { _ = recover() }()
 	described = r.explain(err)
 	r.task.emitRun(r.workerID, described, now)

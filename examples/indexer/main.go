@@ -12,11 +12,12 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"go/build"
 	"io"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -39,7 +40,7 @@ type options struct {
 }
 
 func main() {
-	o := options{dir: filepath.Join(build.Default.GOROOT, "src"), progress: term.IsTerminal(int(os.Stderr.Fd()))}
+	o := options{progress: term.IsTerminal(int(os.Stderr.Fd()))}
 	flag.StringVar(&o.record, "record", "", "write a flight recording to `FILE`")
 	flag.Usage = func() {
 		fmt.Fprintln(os.Stderr, "usage: indexer [flags] [DIR]\n\nCounts the words under DIR, by default Go's source tree.")
@@ -50,6 +51,11 @@ func main() {
 		os.Exit(2)
 	} else if flag.NArg() == 1 {
 		o.dir = flag.Arg(0)
+	} else if root, err := exec.Command("go", "env", "GOROOT").Output(); err == nil {
+		o.dir = filepath.Join(strings.TrimSpace(string(root)), "src")
+	} else {
+		fmt.Fprintln(os.Stderr, "indexer: name a directory, since Go's source was not found:", err)
+		os.Exit(1)
 	}
 	if err := run(context.Background(), o, os.Stdout, os.Stderr); err != nil {
 		fmt.Fprintln(os.Stderr, "indexer:", err)

@@ -202,7 +202,7 @@ func TestPlantedCauses(t *testing.T) {
 		}, analysis.Crowding, `goroutines waited up to .* correlation`},
 
 		{"its own slow code, beside an innocent stop", func(s *scene) {
-			s.wg.Go(func() { _ = s.rt.Synchronizer.HandshakeAll(bg, "flush", func(*worker) {}) })
+			s.wg.Go(func() { _ = s.rt.HandshakeAll(bg, "flush", func(*worker) {}) })
 			_ = s.rt.StopTheWorld(bg, "checkpoint", func(context.Context) error { return nil })
 			s.request(func(*worker) { time.Sleep(long) })
 		}, analysis.Unknown, "nothing in the recording explains"},

@@ -64,7 +64,7 @@ func (a *Arena) Assemble(schema *Schema, start int64, length time.Duration, word
 		}
 	}
 	head, body := a.take(flags, size)
-	for i, word := range words { // too few to pay for a call of copy
+	for i, word := range words { //nolint:staticcheck // too few to pay for a call of copy
 		body[i] = word
 	}
 	for i, offset := 0, 8*len(words); len(texts) > 0; i++ {

@@ -92,13 +92,15 @@ func runService(dir string, life time.Duration, kill bool, random *rand.Rand) er
 		select {
 		case err := <-exited:
 			if err != nil || kill {
-				return fmt.Errorf("the service ended by itself: %w", err)
+				return fmt.Errorf("the service ended by itself: %s", cmd.ProcessState)
 			}
 			return nil
 		case <-end:
 			if kill {
-				_ = cmd.Process.Kill() // if it has just ended, the next start will say why
-				<-exited
+				_ = cmd.Process.Kill()
+				if err := <-exited; cmd.ProcessState.Exited() {
+					return fmt.Errorf("the service ended by itself: %w", err)
+				}
 				return nil
 			}
 			_ = cmd.Process.Signal(syscall.SIGQUIT) // for its stacks

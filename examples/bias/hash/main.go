@@ -9,8 +9,6 @@ import (
 	"github.com/fermata-go/fermata/examples/bias/internal/demo"
 )
 
-var digest [sha512.Size]byte
-
 func randomString(n int) string {
 	letters := make([]byte, n)
 	for i := range letters {
@@ -22,7 +20,7 @@ func randomString(n int) string {
 func main() {
 	w, more := demo.Start("hash")
 	for more() {
-		digest = sha512.Sum512([]byte(randomString(10_000)))
+		sha512.Sum512([]byte(randomString(10_000)))
 		w.Poll()
 	}
 }
