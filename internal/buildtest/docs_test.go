@@ -2,6 +2,7 @@ package buildtest
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -58,5 +59,22 @@ func TestLinksLeadSomewhere(t *testing.T) {
 			_, err := os.Stat(filepath.Join(filepath.Dir(path), link[1]))
 			assert.NoError(t, err, "in %s", path)
 		}
+	}
+}
+
+func TestTheTestsThatPromisesNameExist(t *testing.T) {
+	var sources strings.Builder
+	require.NoError(t, filepath.WalkDir("../..", func(path string, _ fs.DirEntry, err error) error {
+		if err != nil || !strings.HasSuffix(path, "_test.go") {
+			return err
+		}
+		text, err := os.ReadFile(path)
+		sources.Write(text)
+		return err
+	}))
+	names := regexp.MustCompile(`(Test|Fuzz)[A-Z]\w+`).FindAllString(pages(t)["../../docs/reliability.md"], -1)
+	require.NotEmpty(t, names)
+	for _, name := range names {
+		assert.True(t, strings.Contains(sources.String(), "func "+name+"("), name)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
@@ -99,7 +100,25 @@ type scanner struct {
 	faults, rereads int
 	fault           string
 
+	inflations [2]inflation // used in turn
+	turn       int
+}
+
+// An inflation decompresses one chunk on a goroutine of its own, while the one before is decoded.
+type inflation struct {
+	sync.WaitGroup
+	at          int64 // in the stream
 	stored, raw []byte
+}
+
+// start leaves raw empty if stored does not come to size.
+func (f *inflation) start(size int) {
+	f.Go(func() {
+		var err error
+		if f.raw, err = decompressor().DecodeAll(f.stored, slices.Grow(f.raw[:0], size)); err != nil || len(f.raw) != size {
+			f.raw = nil
+		}
+	})
 }
 
 func (s *scanner) note(format string, args ...any) {
@@ -113,9 +132,9 @@ func (s *scanner) skip(n int) {
 	s.offset += int64(n)
 }
 
-// next returns the next whole chunk's payload, which is valid until the next call. At
-// the end it returns nil, and an error if anything was wrong.
-func (s *scanner) next() ([]byte, error) {
+// next starts on the next whole chunk, which is valid until the call after the next. At
+// the end it returns nil, and an error if anything has been wrong.
+func (s *scanner) next() (*inflation, error) {
 	for {
 		header, err := s.in.Peek(headerSize)
 		if err != nil {
@@ -134,9 +153,8 @@ func (s *scanner) next() ([]byte, error) {
 		if v := le.Uint16(header[versionAt:]); v > Version {
 			return nil, fmt.Errorf("%w: version %d, where this release reads up to %d; upgrade Fermata", ErrNewer, v, Version)
 		}
-		payload, err := s.read([headerSize]byte(header))
-		if payload != nil || err != nil {
-			return payload, err
+		if f, err := s.read([headerSize]byte(header)); f != nil || err != nil {
+			return f, err
 		}
 	}
 }
@@ -157,8 +175,8 @@ func (s *scanner) resynchronize() {
 	}
 }
 
-// read returns the payload after a good header, or nils if that is damaged.
-func (s *scanner) read(header [headerSize]byte) ([]byte, error) {
+// read starts on the payload after a good header, or returns nils if that is damaged.
+func (s *scanner) read(header [headerSize]byte) (*inflation, error) {
 	at := s.offset
 	s.skip(headerSize)
 	raw, stored, sequence := le.Uint32(header[rawAt:]), le.Uint32(header[storedAt:]), le.Uint32(header[sequenceAt:])
@@ -172,27 +190,25 @@ func (s *scanner) read(header [headerSize]byte) ([]byte, error) {
 	if s.expected, s.ended = sequence+1, le.Uint16(header[flagsAt:])&flagLast != 0; s.ended {
 		s.expected = 0
 	}
-	s.stored = append(s.stored[:0], make([]byte, stored)...)
-	n, err := io.ReadFull(s.in, s.stored)
+	f := &s.inflations[s.turn]
+	f.at, f.stored = at, append(f.stored[:0], make([]byte, stored)...)
+	n, err := io.ReadFull(s.in, f.stored)
 	s.offset += int64(n)
 	if err != nil {
 		s.ended = false
 		return nil, s.end(nil, err)
 	}
-	if checksum(s.stored) == le.Uint32(header[payloadSumAt:]) {
-		if cap(s.raw) < int(raw) {
-			s.raw = make([]byte, raw)
-		}
-		if payload, err := decompressor().DecodeAll(s.stored, s.raw[:0]); err == nil && len(payload) == int(raw) && raw > 0 {
-			return payload, nil
-		}
+	if checksum(f.stored) == le.Uint32(header[payloadSumAt:]) {
+		f.start(int(raw))
+		s.turn ^= 1
+		return f, nil
 	}
 	s.note("the chunk at byte %d is damaged", at)
 	// Bytes may have been lost from it, so the next header may begin among those just read.
 	// Each look back adds a layer of buffer, so their number is bounded.
 	if s.rereads++; s.rereads <= maxRereads {
-		s.offset -= int64(len(s.stored))
-		s.in = bufio.NewReaderSize(io.MultiReader(bytes.NewReader(bytes.Clone(s.stored)), s.in), s.in.Size())
+		s.offset -= int64(len(f.stored))
+		s.in = bufio.NewReaderSize(io.MultiReader(bytes.NewReader(bytes.Clone(f.stored)), s.in), s.in.Size())
 	}
 	return nil, nil
 }
@@ -210,6 +226,10 @@ func (s *scanner) end(rest []byte, err error) error {
 	case len(rest) > 0 || !s.ended:
 		s.note("it stops short at byte %d: it was cut, or its writer was killed or is still running", size)
 	}
+	return s.incomplete()
+}
+
+func (s *scanner) incomplete() error {
 	if s.faults > 0 {
 		return fmt.Errorf("%w: %s", ErrIncomplete, s.fault)
 	}

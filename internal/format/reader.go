@@ -2,6 +2,7 @@ package format
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"io"
@@ -33,18 +34,21 @@ type Reader struct {
 // returns nil, and otherwise an error if any part of the stream was not read.
 func (r *Reader) Read(in io.Reader, yield func(event.Record) bool) error {
 	s := &scanner{in: bufio.NewReaderSize(in, 64<<10)}
-	for {
-		payload, err := s.next()
-		if payload == nil {
-			return err
-		}
+	defer s.inflations[0].Wait()
+	defer s.inflations[1].Wait()
+	next, err := s.next()
+	for next != nil {
+		chunk := next
+		next, err = s.next()
+		chunk.Wait()
 		d := &decoder{Reader: r}
-		if more := d.open(payload) && (r.OnChunk == nil || r.OnChunk(&d.info)) && d.each(yield); d.bad {
-			s.note("the chunk that ends at byte %d is malformed", s.offset)
+		if more := d.open(chunk.raw) && (r.OnChunk == nil || r.OnChunk(&d.info)) && d.each(yield); d.bad {
+			s.note("the chunk at byte %d is damaged", chunk.at)
 		} else if !more {
 			return nil
 		}
 	}
+	return cmp.Or(err, s.incomplete())
 }
 
 // A decoder reads one chunk. A fault sets bad, and reads give zeros from then on.

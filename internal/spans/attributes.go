@@ -49,10 +49,9 @@ func newLayout(r event.Record) *layout {
 	return l
 }
 
-// attributes returns a record's fields. A built-in event's empty strings mean "none".
-func (l *layout) attributes(r event.Record) []attribute.KeyValue {
+// appendAttributes adds a record's fields. A built-in event's empty strings mean "none".
+func (l *layout) appendAttributes(attrs []attribute.KeyValue, r event.Record) []attribute.KeyValue {
 	fields := r.Schema().Fields
-	attrs := make([]attribute.KeyValue, 0, len(fields)+2)
 	for i, key := range l.keys {
 		f := &fields[i]
 		if key == "" || f.Type == event.String && (l.builtin || f.Name == "error") && r.Text(f) == "" {
@@ -72,8 +71,10 @@ func (l *layout) attributes(r event.Record) []attribute.KeyValue {
 	} else if where != "" {
 		attrs = append(attrs, semconv.CodeStacktrace(Text(where)))
 	}
-	if f, ok := stack.CulpritFrame(stack.Parse(where)); ok {
-		attrs = append(attrs, semconv.CodeFunctionName(Text(f.Function)), semconv.CodeFilePath(Text(f.File)), semconv.CodeLineNumber(f.Line))
+	if where != "" {
+		if f, ok := stack.CulpritFrame(stack.Parse(where)); ok {
+			attrs = append(attrs, semconv.CodeFunctionName(Text(f.Function)), semconv.CodeFilePath(Text(f.File)), semconv.CodeLineNumber(f.Line))
+		}
 	}
 	if r.Text(l.errField) != "" && (!l.builtin || r.Find("error_type") == nil) {
 		attrs = append(attrs, semconv.ErrorTypeOther)

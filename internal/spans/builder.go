@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 
@@ -41,6 +42,11 @@ type Builder struct {
 	budget  budget
 	layouts map[int]*layout // by the schema's index
 	forest
+
+	// Reused for each span: a tracer copies what its options hold.
+	attrs    []attribute.KeyValue
+	starting []trace.SpanStartOption
+	ending   [1]trace.SpanEndOption
 
 	// Made counts the spans given to the provider, and LeftOut those that were over
 	// the budget or part of a stop whose events were not all there.
@@ -122,7 +128,9 @@ func (b *Builder) start(ctx context.Context, r event.Record, name string, at tim
 		l = newLayout(r)
 		b.layouts[r.Schema().Index] = l
 	}
-	ctx, span := b.tracer.Start(ctx, name, append(options, trace.WithTimestamp(at), trace.WithAttributes(l.attributes(r)...))...)
+	b.attrs = l.appendAttributes(b.attrs[:0], r)
+	b.starting = append(append(b.starting[:0], options...), trace.WithTimestamp(at), trace.WithAttributes(b.attrs...))
+	ctx, span := b.tracer.Start(ctx, name, b.starting...)
 	if message := r.Text(l.errField); message != "" {
 		span.SetStatus(codes.Error, Text(message))
 	}
@@ -133,7 +141,8 @@ func (b *Builder) end(span trace.Span, at time.Time) {
 	if !span.IsRecording() {
 		b.budget.refund(1)
 	}
-	span.End(trace.WithTimestamp(at))
+	b.ending[0] = trace.WithTimestamp(at)
+	span.End(b.ending[:]...)
 	b.Made.Add(1)
 }
 
