@@ -33,11 +33,14 @@ func (e Event) Stack() string { return event.Record(e).Stack() }
 // events that is the worker whose Context they ended with.
 func (e Event) Worker() string { return event.Record(e).Worker().Name }
 
-// Field returns the value of the field with the given snake_case name: a bool,
+// Field returns the value of a field, by its name in snake_case or in Go: a bool,
 // int64, uint64, float64, string, [time.Duration] or [time.Time] (in UTC).
 func (e Event) Field(name string) (any, bool) {
 	r := event.Record(e)
 	if f := r.Find(name); f != nil {
+		return r.Value(f), true
+	}
+	if f := r.Find(event.SnakeCase(name)); f != nil {
 		return r.Value(f), true
 	}
 	return nil, false

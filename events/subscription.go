@@ -45,5 +45,6 @@ func (s *Subscription) Stats() Stats {
 
 // Close turns the subscription's events off and delivers those still buffered. If
 // ctx ends first, the rest are dropped. It may be called more than once. Called
-// from the subscription's own function, it drops the rest at once.
+// from the subscription's own function, it drops the rest at once. A ctx that has
+// been cancelled already gives it a second.
 func (s *Subscription) Close(ctx context.Context) error { return s.pump.Close(ctx) }

@@ -126,6 +126,25 @@ func TestCloseKeepsItsDeadlineAndCountsTheRest(t *testing.T) {
 	})
 }
 
+func TestFlushEndsThoughEveryEventPanicsAndMakesAnother(t *testing.T) {
+	sub := events.Subscribe(testutil.Settings(t, "test.number"), func(events.Event) {
+		numbered.Emit(bg, number{})
+		panic("again")
+	})
+	numbered.Emit(bg, number{})
+	require.NoError(t, sub.Flush(testutil.Within(t, time.Minute)))
+	require.NoError(t, sub.Close(bg))
+}
+
+func TestACancelledContextLosesNothingAtClose(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		sub := events.Subscribe(testutil.Settings(t, "test.number"), func(events.Event) { time.Sleep(time.Millisecond) })
+		numbered.Emit(bg, number{})
+		require.NoError(t, sub.Close(testutil.Cancelled()))
+		assert.Equal(t, events.Stats{Delivered: 1}, sub.Stats())
+	})
+}
+
 func TestAnIdleGoroutinesEventArrives(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		log := testutil.Listen(t, "test.number")

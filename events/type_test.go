@@ -67,6 +67,8 @@ func TestEveryFieldTypeComesBack(t *testing.T) {
 		"mask": uint64(math.MaxUint32), "size": uint64(7), "ratio": 0.5, "score": math.Inf(-1),
 		"table": "users", "at": at, "never": time.Time{},
 	}, maps.Collect(e.Fields()))
+	_, byGoName := e.Field("HTTPStatus")
+	assert.True(t, byGoName)
 	_, found := e.Field("missing")
 	assert.False(t, found)
 	assert.Zero(t, e.Duration())
@@ -108,7 +110,7 @@ func TestStringsAreCopiedAndCut(t *testing.T) {
 	}
 }
 
-func TestARecordLargerThanABlock(t *testing.T) {
+func TestManyLongStringsShareOneBlock(t *testing.T) {
 	type wide struct{ A, B, C, D, E, F, G, H, I, J, K, L, M, N, O, P, Q, R, S, T string }
 	log := testutil.Listen(t, "test.wide")
 	s := strings.Repeat("w", 4096)
@@ -117,6 +119,9 @@ func TestARecordLargerThanABlock(t *testing.T) {
 	}
 	require.Len(t, log.Events(), 3)
 	assert.Equal(t, "last", testutil.Field[string](t, log.Events()[2], "t"))
+	assert.Equal(t, s[:56<<10/20]+"…", testutil.Field[string](t, log.Events()[2], "a"))
+	events.Define[wide]("test.wide").Emit(bg, wide{A: s})
+	assert.Equal(t, s, testutil.Field[string](t, log.Events()[3], "a"))
 }
 
 func TestOnOnlyWhileWanted(t *testing.T) {

@@ -92,7 +92,10 @@ func (b *Bridge) Stats() Stats {
 
 // Close flushes the bridge and turns its events off. If ctx ends first it returns at
 // once, with an error that counts what was lost. Call it before the providers' Shutdown.
+// A ctx that has been cancelled already gives it a second.
 func (b *Bridge) Close(ctx context.Context) error {
+	ctx, cancel := event.Closing(ctx)
+	defer cancel()
 	_ = b.awaitEnds(ctx) // if ctx has ended, so will the pump's Close
 	b.closing.Store(true)
 	return errors.Join(b.pump.Close(ctx), b.metrics.close(ctx))

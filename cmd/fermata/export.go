@@ -108,6 +108,9 @@ func (a *app) writeTo(path string, src *source.Source, write func(io.Writer) err
 	} else {
 		f, err = os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.part")
 	}
+	if failed, ok := errors.AsType[*os.PathError](err); ok {
+		failed.Path = path // and not the temporary name
+	}
 	if err != nil {
 		return err
 	}

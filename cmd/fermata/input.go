@@ -51,7 +51,11 @@ func (a *app) open(ctx context.Context, name string) (*source.Source, error) {
 	if isURL(name) {
 		return source.Once("the download", func() (io.ReadCloser, error) { return download(ctx, name) }), nil
 	}
-	return source.Path(name)
+	src, err := source.Path(name)
+	if host, _, _ := strings.Cut(name, "/"); err != nil && strings.Contains(host, ":") {
+		err = fmt.Errorf("%w; a URL begins with http://", err)
+	}
+	return src, err
 }
 
 func isTerminal(w io.Writer) bool {

@@ -81,7 +81,7 @@ the recording is cut or damaged and the output shows the part that is whole.`,
 	}
 	a.note("%v", err)
 	if _, usage := errors.AsType[usageError](err); usage || !a.started {
-		fmt.Fprintf(stderr, "See %q.\n", cmd.CommandPath()+" --help")
+		fmt.Fprintf(stderr, "Usage: %s. See %q.\n", cmd.UseLine(), cmd.CommandPath()+" --help")
 		return statusUsage
 	}
 	if errors.Is(err, format.ErrIncomplete) {

@@ -64,6 +64,9 @@ func call(ctx context.Context, method, address, name string, query url.Values, b
 	if response.StatusCode == http.StatusOK {
 		return nil, fmt.Errorf("%s is not on a Fermata live page", u.Redacted())
 	}
+	if response.StatusCode == http.StatusNotFound {
+		return nil, fmt.Errorf("%s: %s; give the path where inspect.Handler is mounted, such as /debug/fermata/", u.Redacted(), response.Status)
+	}
 	message, _ := io.ReadAll(io.LimitReader(response.Body, 500))
 	return nil, fmt.Errorf("%s: %s: %s", u.Redacted(), response.Status, strings.TrimSpace(string(message)))
 }
@@ -74,7 +77,7 @@ func download(ctx context.Context, address string) (io.ReadCloser, error) {
 
 func (a *app) dumpCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "dump URL", Short: "Save the current recording of a running service", Args: cobra.ExactArgs(1),
+		Use: "dump [-o FILE] URL", Short: "Save the current recording of a running service", Args: cobra.ExactArgs(1),
 		Example: "  fermata dump -o service.fermata http://localhost:8080/debug/fermata/",
 	}
 	output := cmd.Flags().StringP("output", "o", "", "write to `FILE`, or - for standard output (default: a name with the time in it)")
@@ -102,7 +105,7 @@ func (a *app) dumpCommand() *cobra.Command {
 
 func (a *app) settingsCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "settings URL [SETTINGS]", Short: "Read or change what a running service records", Args: cobra.RangeArgs(1, 2),
+		Use: "settings URL [SETTINGS]", Short: "Read or replace what a running service records", Args: cobra.RangeArgs(1, 2),
 		Example: `  fermata settings http://localhost:8080/debug/fermata/
   fermata settings --for 5m http://localhost:8080/debug/fermata/ 'profile, db.*:stack'
   fermata settings http://localhost:8080/debug/fermata/ - < settings.txt`,
@@ -110,7 +113,10 @@ func (a *app) settingsCommand() *cobra.Command {
 	length := cmd.Flags().String("for", "", "undo the change after `DURATION`")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		a.started = true
-		method, wanted := http.MethodGet, ""
+		method, wanted, query := http.MethodGet, "", url.Values{}
+		if *length != "" {
+			query.Set("for", *length)
+		}
 		if len(args) == 2 {
 			method, wanted = http.MethodPost, args[1]
 		} else if *length != "" {
@@ -122,7 +128,7 @@ func (a *app) settingsCommand() *cobra.Command {
 				return err
 			}
 		}
-		body, err := call(cmd.Context(), method, args[0], "settings", url.Values{"for": {*length}}, wanted, "text/plain")
+		body, err := call(cmd.Context(), method, args[0], "settings", query, wanted, "text/plain")
 		if err != nil {
 			return err
 		}

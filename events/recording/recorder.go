@@ -150,8 +150,13 @@ func (r *Recorder) Settings() events.Settings {
 	return events.Settings(r.settings)
 }
 
-// SetSettings changes what is recorded, from the next event that ends.
+// SetSettings changes what is recorded, from the next event that ends. After Close it does nothing.
 func (r *Recorder) SetSettings(s events.Settings) {
+	select {
+	case <-r.closing:
+		return
+	default:
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.describe(settings.Settings(s))
@@ -223,7 +228,10 @@ func (r *Recorder) Stats() Stats {
 
 // Close turns the recorder's events off and finishes its files, unless ctx ends first.
 // Its error includes the last disk error, if there was any. It may be called more than once.
+// A ctx that has been cancelled already gives it a second.
 func (r *Recorder) Close(ctx context.Context) error {
+	ctx, cancel := event.Closing(ctx)
+	defer cancel()
 	r.once.Do(func() {
 		r.ring.Select(nil)
 		close(r.closing)

@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/clock"
 	"github.com/fermata-go/fermata/internal/event"
 	"github.com/fermata-go/fermata/internal/format"
 )
@@ -36,8 +35,7 @@ type stream struct {
 	size     int64
 	sequence uint32
 
-	lostSince  clock.Ticks
-	unreported uint64
+	unreported uint64 // events lost since from
 
 	streamed, failed atomic.Uint64
 	once             sync.Once
@@ -64,27 +62,24 @@ func (s *stream) add(r event.Record) {
 }
 
 func (s *stream) drained() {
-	if s.encoder.Events > 0 && time.Since(s.flushed) >= flushPeriod {
+	if (s.encoder.Events > 0 || s.unreported > 0) && time.Since(s.flushed) >= flushPeriod {
 		s.flush(time.Unix(0, s.latest), false)
 	}
 }
 
 func (s *stream) flush(to time.Time, last bool) {
 	events := uint64(s.encoder.Events)
+	if s.unreported > 0 {
+		s.encoder.Add(event.LostRecord(s.from, to, event.LostFields{Count: s.unreported, Reason: "disk error"}))
+	}
 	err := s.write(to, last)
 	if s.note(err); err != nil {
-		if s.unreported == 0 {
-			s.lostSince = clock.Now() - clock.Current().Ticks(time.Since(s.from))
-		}
 		s.unreported += events
 		s.failed.Add(events)
 		return
 	}
 	s.streamed.Add(events)
-	s.from = to
-	if s.unreported > 0 && !last && s.sink.EmitLost(s.lostSince, clock.Now(), event.LostFields{Count: s.unreported, Reason: "disk error"}) {
-		s.unreported = 0
-	}
+	s.from, s.unreported = to, 0
 }
 
 // write appends the chunk being gathered. A file ends with the chunk that fills it.

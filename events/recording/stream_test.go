@@ -29,6 +29,16 @@ func noise() (s string) {
 	return s
 }
 
+func TestClosingAfterASignalFinishesTheFiles(t *testing.T) {
+	dir := t.TempDir()
+	rec := start(t, "test.*", recording.WithDir(dir))
+	varied.Emit(bg, mixed{})
+	require.NoError(t, rec.Close(testutil.Cancelled()))
+	assert.Equal(t, recording.Stats{Recorded: 1, Streamed: 1}, rec.Stats())
+	rec.SetSettings(testutil.Settings(t, "default"))
+	assert.Equal(t, "test.*", rec.Settings().String(), "a later dump must say what was in force")
+}
+
 func TestFilesRotateWithinTheirBound(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "new")
 	const limit, total = 1 << 20, 6000

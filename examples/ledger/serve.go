@@ -33,6 +33,7 @@ func serve(ctx context.Context, c config, stdout io.Writer) error {
 	}
 	mux := l.routes()
 	mux.Handle("/debug/fermata/", inspect.Handler(t.recorder))
+	mux.Handle("GET /{$}", http.RedirectHandler("/debug/fermata/", http.StatusFound))
 	// Without the protection, any web page that the user opens could post to loopback.
 	server := &http.Server{Handler: http.NewCrossOriginProtection().Handler(mux), ReadHeaderTimeout: 10 * time.Second}
 	fmt.Fprintf(stdout, "listening on http://%v\n", listener.Addr())

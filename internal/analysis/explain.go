@@ -163,12 +163,13 @@ func choose(ctx context.Context, src *source.Source, q *Question) ([]*subject, e
 	if q.Trace != (TraceID{}) || q.Safepoint != 0 {
 		return slices.DeleteFunc([]*subject{c.asked}, func(s *subject) bool { return s == nil }), err
 	}
-	subjects := append(distinct(c.requests.sorted(), q.Top), distinct(c.tasks.sorted(), q.Top)...)
+	subjects, tasks := distinct(c.requests.sorted(), q.Top), distinct(c.tasks.sorted(), q.Top)
 	for _, s := range c.stops.sorted() {
-		if len(subjects) == 0 || s.length() >= noticeable || len(s.stop.Stragglers) > 0 {
+		if len(subjects)+len(tasks) == 0 || s.length() >= noticeable || len(s.stop.Stragglers) > 0 {
 			subjects = append(subjects, s)
 		}
 	}
+	subjects = append(subjects, tasks...) // last, since a long task is often meant to be
 	return subjects, err
 }
 

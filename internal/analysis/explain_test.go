@@ -168,6 +168,14 @@ func TestPlantedCauses(t *testing.T) {
 			s.request(func(w *worker) { w.Blocking("payments API", func() { time.Sleep(long) }) })
 		}, analysis.SlowCall, `on "payments API"`},
 
+		{"a slow declared call in an event", func(s *scene) {
+			s.request(func(w *worker) {
+				time.Sleep(long / 10)
+				defer rendered.Begin().End(w.Context(), struct{}{})
+				w.Blocking("templates", func() { time.Sleep(long) })
+			})
+		}, analysis.SlowCall, `on "templates", in page.render`},
+
 		{"a slow event", func(s *scene) {
 			s.request(func(w *worker) {
 				time.Sleep(long / 10)

@@ -176,21 +176,27 @@ func (s *splitter) sweep() {
 			c := s.claims[next]
 			open[c.rank] = append(open[c.rank], c)
 		}
-		rank := len(open) - 1
-		for ; ; rank-- { // the lowest covers the whole subject
-			for n := len(open[rank]); n > 0 && open[rank][n-1].end <= now; n-- {
-				open[rank] = open[rank][:n-1]
+		latest := func(rank int) *claim {
+			for n := len(open[rank]); n > 0; n-- {
+				if open[rank] = open[rank][:n]; open[rank][n-1].end > now {
+					return &open[rank][n-1]
+				}
 			}
-			if len(open[rank]) > 0 {
-				break
-			}
+			open[rank] = open[rank][:0]
+			return nil
 		}
-		winner := open[rank][len(open[rank])-1]
-		until := winner.end
+		var winner *claim
+		for rank := len(open) - 1; winner == nil; rank-- { // the lowest covers the whole subject
+			winner = latest(rank)
+		}
+		part, until := winner.part, winner.end
+		if around := latest(2 * slices.Index(precedence, InEvent)); around != nil && part.Kind == Blocked {
+			part, until = s.part(Part{Kind: Blocked, What: part.What + ", in " + around.part.What}), min(until, around.end)
+		}
 		if next < len(s.claims) {
 			until = min(until, s.claims[next].start)
 		}
-		winner.part.Time += time.Duration(until - now)
+		part.Time += time.Duration(until - now)
 		now = until
 	}
 }

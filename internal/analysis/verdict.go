@@ -85,16 +85,22 @@ func (s *subject) judge(e *Explanation) Verdict {
 	case waited && main.Kind == Blocked && !crowded:
 		return Verdict{SlowCall, fmt.Sprintf("%s went to waiting, %s of that %s.", share, text.Duration(main.Time), main.What), "Look at that call; it delayed no other worker."}
 	}
-	if late, stop := s.ownLateness(); late != nil && late.Length >= e.Length/2 {
+	late, stop, lateness := s.ownLateness()
+	if late != nil && lateness >= e.Length/2 {
 		return late.judge(stop)
 	}
 	if v, ok := correlate(e); ok {
 		return v
 	}
+	if late != nil && lateness >= noticeable && main.Kind == Running {
+		v := late.judge(stop)
+		v.Text = "Most of the time was its own work, and it delayed others. " + v.Text
+		return v
+	}
 	if plain && main.Kind == InEvent {
 		return Verdict{OwnEvent, fmt.Sprintf("%s went to your own events, %s of that to %s.", share, text.Duration(main.Time), main.What), "Look inside that, with finer events or the preset profile."}
 	}
-	return Verdict{Unknown, accounted(e) + ", and nothing in the recording explains the rest.", "Record with the preset profile, and run fermata profile on this window."}
+	return Verdict{Unknown, accounted(e) + ", and nothing in the recording explains the rest.", "Record again with the preset profile, and then run fermata profile."}
 }
 
 func accounted(e *Explanation) string {
@@ -127,18 +133,21 @@ func correlate(e *Explanation) (Verdict, bool) {
 	return Verdict{}, false
 }
 
-// ownLateness returns the longest that the subject's own worker kept a stop waiting, if its cause was seen.
-func (s *subject) ownLateness() (*Straggler, *Stop) {
+// ownLateness returns the longest that the subject's own worker kept a stop waiting, and the
+// sum of all such times, of those in which it was seen.
+func (s *subject) ownLateness() (longest *Straggler, of *Stop, sum time.Duration) {
 	stops := s.stops.sorted()
 	for i, stop := range stops {
 		for j, late := range stop.Stragglers {
 			start := stop.Start.UnixNano() + int64(late.Offset)
 			if s.stop == nil && uint64(late.WorkerID) == s.longest.Worker().ID && late.Where != "" && start >= s.start && start < s.end {
-				return &stop.Stragglers[j], &stops[i]
+				if sum += late.Length; longest == nil || late.Length > longest.Length {
+					longest, of = &stop.Stragglers[j], &stops[i]
+				}
 			}
 		}
 	}
-	return nil, nil
+	return longest, of, sum
 }
 
 // busiest names the tasks that used most slot time meanwhile, of those that have ended.

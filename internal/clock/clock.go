@@ -31,6 +31,7 @@ const (
 type Scale struct {
 	anchor    sample
 	unixNano  int64   // the wall clock at anchor
+	doubted   float64 // a rate that was measured and not believed
 	nsPerTick float64 // exactly 1 without the counter
 }
 
@@ -108,8 +109,11 @@ func (s *Scale) follow(now sample) *Scale {
 	}
 	next := &Scale{anchor: now, unixNano: wall, nsPerTick: s.nsPerTick}
 	if s.nsPerTick != 1 && now.time.Sub(s.anchor.time) >= minBaseline {
-		if r := rate(s.anchor, now); math.Abs(r/s.nsPerTick-1) < maxSlew {
+		// A rate far from the last is believed only when it comes twice running.
+		if r := rate(s.anchor, now); math.Abs(r/s.nsPerTick-1) < maxSlew || r > 0 && math.Abs(s.doubted/r-1) < maxSlew {
 			next.nsPerTick = r
+		} else {
+			next.doubted = r
 		}
 	}
 	return next

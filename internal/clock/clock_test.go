@@ -23,6 +23,13 @@ func TestScaleFollowsTheSystemClock(t *testing.T) {
 	assert.InEpsilon(t, rate, s.nsPerTick, 1e-8)
 }
 
+func TestABadFirstRateIsGivenUp(t *testing.T) {
+	start := time.Now()
+	s := &Scale{anchor: sample{0, start}, unixNano: start.UnixNano(), nsPerTick: 0.6}
+	s = s.follow(sample{2e9, start.Add(time.Second)}).follow(sample{4e9, start.Add(2 * time.Second)})
+	assert.InEpsilon(t, 0.5, s.nsPerTick, 1e-8)
+}
+
 func TestAStepMovesTimesAndNotDurations(t *testing.T) {
 	start := time.Now()
 	for name, now := range map[string]sample{

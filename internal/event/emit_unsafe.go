@@ -107,7 +107,7 @@ func (k *Kind) emit(ctx context.Context, routes *routes, class Class, start, end
 		cpu, words := percpu.Pin(), int(header&lengthMask)
 		l := route.sink.roomyLane(cpu, class, words)
 		if l == nil {
-			l = route.sink.extend(cpu, class, words)
+			l = route.sink.extend(cpu, class)
 		}
 		if l != nil {
 			r := l.next(words)
@@ -129,7 +129,7 @@ func (k *Kind) emit(ctx context.Context, routes *routes, class Class, start, end
 // putExtras writes what follows the first n words of body.
 func putExtras(body []uint64, n int, flags uint32, worker *Worker, stack uint64, span *[spanWords]uint64) {
 	if flags&flagWorker != 0 {
-		word := putText(body, 8*n, worker.Name)
+		word := putText(body, 8*n, worker.Name, MaxString)
 		n += worker.words()
 		body[n-2], body[n-1] = word, worker.ID
 	}
@@ -148,7 +148,7 @@ type Worker struct {
 	Name string
 }
 
-func (w *Worker) words() int { return (room(w.Name)+7)/8 + 2 }
+func (w *Worker) words() int { return (room(w.Name, MaxString)+7)/8 + 2 }
 
 // WorkerKey is the context key of a *Worker.
 type WorkerKey struct{}

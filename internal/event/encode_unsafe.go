@@ -35,41 +35,57 @@ const (
 	MaxString = 4 << 10
 	// CutMark follows what is kept of a longer string.
 	CutMark = "…"
+	// maxStrings is how many strings of that length leave room in a block for the rest of a record.
+	maxStrings = 14
 )
 
 // kept returns the part of s that is recorded, which never ends inside a character.
-func kept(s string) string {
-	if len(s) <= MaxString {
+func kept(s string, limit int) string {
+	if len(s) <= limit {
 		return s
 	}
-	n := MaxString
-	for n > MaxString-utf8.UTFMax+1 && !utf8.RuneStart(s[n]) {
+	n := limit
+	for n > limit-utf8.UTFMax+1 && !utf8.RuneStart(s[n]) {
 		n--
 	}
 	return s[:n]
 }
 
+// textLimit returns how many bytes are kept of each string of the struct at p.
+func (s *Schema) textLimit(p unsafe.Pointer) int {
+	if len(s.strings) > maxStrings && s.textBytes(p, MaxString) > maxStrings*MaxString {
+		return maxStrings * MaxString / len(s.strings)
+	}
+	return MaxString
+}
+
+func (s *Schema) textBytes(p unsafe.Pointer, limit int) (n int) {
+	for _, offset := range s.strings {
+		n += room(*(*string)(unsafe.Add(p, offset)), limit)
+	}
+	return n
+}
+
 // bodyWords returns the room that the struct at p needs.
 func (s *Schema) bodyWords(p unsafe.Pointer) int {
-	n := 0
-	for _, offset := range s.strings {
-		n += room(*(*string)(unsafe.Add(p, offset)))
+	if len(s.strings) == 0 {
+		return s.words
 	}
-	return s.words + (n+7)/8
+	return s.words + (s.textBytes(p, s.textLimit(p))+7)/8
 }
 
 // room returns how many bytes putText may write.
-func room(text string) int {
-	if len(text) <= MaxString {
+func room(text string, limit int) int {
+	if len(text) <= limit {
 		return len(text)
 	}
-	return MaxString + len(CutMark)
+	return limit + len(CutMark)
 }
 
 // putText writes text at a byte offset in body, and returns its word.
-func putText(body []uint64, offset int, text string) uint64 {
+func putText(body []uint64, offset int, text string, limit int) uint64 {
 	bytes := asBytes(body)[offset:]
-	n := copy(bytes, kept(text))
+	n := copy(bytes, kept(text, limit))
 	if n < len(text) {
 		n += copy(bytes[n:], CutMark)
 	}
@@ -78,13 +94,13 @@ func putText(body []uint64, offset int, text string) uint64 {
 
 // encode writes the struct at p to body, whose length came from bodyWords.
 func (s *Schema) encode(body []uint64, p unsafe.Pointer) {
-	used := 8 * s.words
+	used, limit := 8*s.words, s.textLimit(p)
 	for i := range s.Fields {
 		f := &s.Fields[i]
 		at := unsafe.Add(p, f.offset)
 		switch f.Type {
 		case String:
-			body[f.Word] = putText(body, used, *(*string)(at))
+			body[f.Word] = putText(body, used, *(*string)(at), limit)
 			used += int(uint32(body[f.Word]))
 		case Time:
 			t := (*time.Time)(at)

@@ -101,8 +101,8 @@ func (k *Kind) Wants(length clock.Ticks) bool {
 	return r != nil && max(length, 0) >= r.threshold
 }
 
-// A throttle admits events at a rate, and one period's worth at once. It is the one
-// thing that emitters share, and they write to it only for an event that it admits.
+// A throttle admits events at a rate, and one period's worth at once. It is all that
+// emitters share between one block and the next, and they write to it only for an event that it admits.
 type throttle struct {
 	rate          Rate
 	step, horizon clock.Ticks
@@ -111,7 +111,7 @@ type throttle struct {
 
 func newThrottle(rate Rate) *throttle {
 	step := max(clock.Current().Ticks(rate.Per)/clock.Ticks(rate.Count), 1)
-	t := &throttle{rate: rate, step: step, horizon: step * clock.Ticks(rate.Count)}
+	t := &throttle{rate: rate, step: step, horizon: min(step*clock.Ticks(rate.Count), math.MaxInt64/4)}
 	t.paid.Store(math.MinInt64)
 	return t
 }
@@ -121,7 +121,10 @@ func (t *throttle) admit(now clock.Ticks) bool {
 		paid := t.paid.Load()
 		next := max(clock.Ticks(paid), now) + t.step
 		if next > now+t.horizon {
-			return false
+			if next <= now+2*t.horizon+t.step || next <= clock.Now()+2*t.horizon+t.step {
+				return false
+			}
+			next = now + t.step // it was paid before the counter was reset
 		}
 		if t.paid.CompareAndSwap(paid, int64(next)) {
 			return true

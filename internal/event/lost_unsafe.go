@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"sync"
 	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"github.com/fermata-go/fermata/internal/clock"
@@ -42,22 +43,18 @@ func (s *Sink) ReportLosses() {
 		l.checked = s.made
 	}
 	if dropped > l.reported {
-		if !s.EmitLost(l.checked, now, LostFields{dropped - l.reported, "buffer full"}) {
-			return
+		if p := &s.pools[Stop]; s.ring == nil && len(p.free) == 0 && p.unmade.Load() == 0 {
+			return // until there is room for the event
+		}
+		if fields := (LostFields{dropped - l.reported, "buffer full"}); l.wanted.Load() {
+			lostKind.emit(context.Background(), lostKind.newRoutes([]route{{sink: s}}), Stop, l.checked, now, math.MaxInt64, 0, unsafe.Pointer(&fields))
 		}
 		l.reported = dropped
 	}
 	l.checked = now
 }
 
-// EmitLost emits events.lost to this sink alone, if it wants that. It reports false, and
-// drops nothing, if there is no room for it yet.
-func (s *Sink) EmitLost(start, end clock.Ticks, fields LostFields) bool {
-	if p := &s.pools[Stop]; s.ring == nil && len(p.free) == 0 && p.unmade.Load() == 0 {
-		return false
-	}
-	if s.losses.wanted.Load() {
-		lostKind.emit(context.Background(), lostKind.newRoutes([]route{{sink: s}}), Stop, start, end, math.MaxInt64, 0, unsafe.Pointer(&fields))
-	}
-	return true
+// LostRecord returns an events.lost record, for a reader that lost them itself.
+func LostRecord(start, end time.Time, fields LostFields) Record {
+	return new(Arena).Assemble(&lostKind.Schema, start.UnixNano(), max(end.Sub(start), 0), []uint64{fields.Count, 0}, [][]byte{[]byte(fields.Reason)}, nil)
 }

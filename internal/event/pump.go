@@ -132,6 +132,8 @@ func (p *Pump) Flush(ctx context.Context) error {
 
 // Close stops the flow of records, and waits for a last drain.
 func (p *Pump) Close(ctx context.Context) error {
+	ctx, cancel := Closing(ctx)
+	defer cancel()
 	p.close.Do(func() {
 		p.sink.Select(nil)
 		close(p.closing)
@@ -174,4 +176,13 @@ func goroutineName() string {
 	var buf [40]byte
 	name, _, _ := bytes.Cut(buf[:runtime.Stack(buf[:], false)], []byte("["))
 	return string(name)
+}
+
+// Closing returns the context that a Close works within. That is a second's worth if ctx
+// has been cancelled already, as a signal's is by the time that a deferred Close runs.
+func Closing(ctx context.Context) (context.Context, context.CancelFunc) {
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	}
+	return ctx, func() {}
 }

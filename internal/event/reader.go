@@ -14,6 +14,7 @@ type Reader struct {
 	cursors [percpu.Max]*[Classes]cursor
 	ready   cursorHeap
 	arena   Arena
+	cutoff  clock.Ticks // of a drain that a panic interrupted, or 0
 }
 
 // A cursor is the reader's place in a lane.
@@ -29,16 +30,19 @@ type cursor struct {
 func NewReader(s *Sink) *Reader { return &Reader{sink: s} }
 
 // Drain passes on every record emitted before the call, until yield returns
-// false. If yield panics, the next Drain goes on from the following record.
+// false. If yield panics, the next Drain only finishes this one, so that each ends.
 //
 // Lanes are merged by end time, and records that end after the call began are
 // left for the next. That keeps a goroutine's events in order even when it moves
 // between lanes: if one ended before the cut-off, all before it were published.
 func (r *Reader) Drain(yield func(Record) bool) {
 	scale := clock.Sync()
-	cutoff := clock.Now()
-	r.gather()
-	r.merge([]*clock.Scale{scale}, cutoff, yield)
+	if r.cutoff == 0 {
+		r.cutoff = clock.Now()
+		r.gather()
+	}
+	r.merge([]*clock.Scale{scale}, r.cutoff, yield)
+	r.cutoff = 0
 }
 
 // merge passes on the ready records up to cutoff, each by the scale of its time.

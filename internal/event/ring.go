@@ -15,10 +15,14 @@ import (
 // A block belongs to a lane until it is sealed, and then to its class's queue. A
 // snapshot pins blocks; an emitter reuses only one that is not pinned, and otherwise
 // leaves it to the snapshot and makes another.
+//
+// An emitter seals and counts its block before it takes one. So once all are made, the
+// counts add up to more than size, some class is over its share, and none is taken below it.
 type ring struct {
 	size    int // blocks, beside each lane's current one
 	unmade  atomic.Int32
 	sealed  [Classes]chan *block
+	counts  [Classes]atomic.Int32   // of sealed blocks that no emitter has claimed
 	blocks  []atomic.Pointer[block] // all there are, for snapshots
 	slots   atomic.Int32            // of blocks, in use
 	evicted [Classes]atomic.Int64   // the Ticks before which a class may have lost records
@@ -45,63 +49,55 @@ func NewRing(size int64) *Sink {
 	r.unmade.Store(int32(r.size))
 	r.blocks = make([]atomic.Pointer[block], r.size+percpu.Max*int(Classes))
 	for class := range r.sealed {
-		r.sealed[class] = make(chan *block, r.size)
+		r.sealed[class] = make(chan *block, r.size+percpu.Max)
 	}
 	return &Sink{ring: r, made: clock.Now()}
 }
 
-// replace seals the lane's tail and returns its next, or nil if there is none to be had.
-func (r *ring) replace(l *lane, class Class, words int) *block {
+// replace seals the lane's tail and returns its next.
+func (r *ring) replace(l *lane, class Class) *block {
+	if l.tail != nil {
+		l.tail.sealedAt = clock.Now()
+		r.sealed[class] <- l.tail // there is room for one more from each emitter
+		r.counts[class].Add(1)
+	}
 	var b *block
 	if l.tail == nil || r.unmade.Load() > 0 && r.unmade.Add(-1) >= 0 {
-		b = &block{ringBlock: ringBlock{slot: int(r.slots.Add(1) - 1)}}
-	} else if b = r.evict(); b == nil {
-		return nil
-	} else if !b.pins.CompareAndSwap(0, recycling) {
-		b = &block{words: make([]uint64, len(b.words)), ringBlock: ringBlock{slot: b.slot}}
+		b = newBlock()
+		b.slot = int(r.slots.Add(1) - 1)
+	} else if b = r.evict(); !b.pins.CompareAndSwap(0, recycling) {
+		slot := b.slot
+		b = newBlock()
+		b.slot = slot
 	}
-	// A block that grows for a large record takes the place of as many others.
-	for n := max(len(b.words), blockWords); n < words; n += blockWords {
-		if r.unmade.Load() <= 0 || r.unmade.Add(-1) < 0 {
-			if other := r.evict(); other != nil {
-				r.blocks[other.slot].Store(nil)
-			}
-		}
-	}
-	b.fit(words).order = l.count
+	b.order = l.count
 	b.used.Store(0)
 	b.pins.Store(0)
 	r.blocks[b.slot].Store(b)
-	if l.tail != nil {
-		l.tail.sealedAt = clock.Now()
-		r.sealed[class] <- l.tail // there is room: a block was taken for each one sealed
-	}
 	return b
 }
 
+// evict goes round again only if another emitter has got its block meanwhile.
 func (r *ring) evict() *block {
-	for range Classes {
-		victim, excess := Classes, 0
+	for {
+		var victim Class
+		var count, excess int32
 		for class := range Classes {
-			n := len(r.sealed[class])
-			if over := n - r.size*shares[class]/16; n > 0 && (victim == Classes || over > excess) {
-				victim, excess = class, over
+			n := r.counts[class].Load()
+			if over := n - int32(r.size*shares[class]/16); over > excess {
+				victim, count, excess = class, n, over
 			}
 		}
-		if victim == Classes {
-			return nil
+		if excess == 0 || !r.counts[victim].CompareAndSwap(count, count-1) {
+			continue
 		}
-		select {
-		case b := <-r.sealed[victim]:
-			for horizon := &r.evicted[victim]; ; {
-				if old := horizon.Load(); old >= int64(b.sealedAt) || horizon.CompareAndSwap(old, int64(b.sealedAt)) {
-					return b
-				}
+		b := <-r.sealed[victim] // it was sent before it was counted
+		for horizon := &r.evicted[victim]; ; {
+			if old := horizon.Load(); old >= int64(b.sealedAt) || horizon.CompareAndSwap(old, int64(b.sealedAt)) {
+				return b
 			}
-		default: // another emitter took it
 		}
 	}
-	return nil
 }
 
 // A Snapshot is the records that a ring held at one time. It must be closed.

@@ -66,7 +66,7 @@ func newSchema(name string, t reflect.Type) (Schema, error) {
 		if sf.Name == "_" {
 			continue
 		}
-		f := Field{Name: snakeCase(sf.Name), Type: fieldType(sf.Type), offset: sf.Offset, source: sf.Type.Kind()}
+		f := Field{Name: SnakeCase(sf.Name), Type: fieldType(sf.Type), offset: sf.Offset, source: sf.Type.Kind()}
 		if f.Type == 0 {
 			return s, fmt.Errorf("field %s has type %v; use a boolean, integer, float, string, time.Duration or time.Time", sf.Name, sf.Type)
 		}
@@ -128,8 +128,8 @@ func fieldType(t reflect.Type) FieldType {
 	return 0
 }
 
-// snakeCase turns HTTPStatus into http_status, and UserIDs into user_ids.
-func snakeCase(name string) string {
+// SnakeCase turns HTTPStatus into http_status, and UserIDs into user_ids.
+func SnakeCase(name string) string {
 	var b strings.Builder
 	rs := []rune(name)
 	lowerAt := func(i int) bool { return i < len(rs) && unicode.IsLower(rs[i]) }

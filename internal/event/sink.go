@@ -8,7 +8,7 @@ import (
 )
 
 // blockWords makes a block 64 KiB: over a thousand small records between two
-// visits to the shared pool. A block grows to fit a larger record.
+// visits to the shared pool. Any record fits in one: see maxStrings.
 const blockWords = 8 << 10
 
 // budgets is how many blocks a sink may have in each class, beside one per lane.
@@ -99,9 +99,9 @@ func (l *lane) use(b *block) {
 	l.tail, l.words, l.at = b, b.words, 0
 }
 
-// extend returns the caller's lane with a new tail that has room for a record, or
-// counts the record as dropped and returns nil.
-func (s *Sink) extend(cpu int, class Class, words int) *lane {
+// extend returns the caller's lane with a new tail, or counts a record as dropped and
+// returns nil.
+func (s *Sink) extend(cpu int, class Class) *lane {
 	if cpu >= percpu.Max {
 		s.unsharded.Add(1)
 		return nil
@@ -113,13 +113,13 @@ func (s *Sink) extend(cpu int, class Class, words int) *lane {
 	var b *block
 	switch {
 	case s.ring != nil:
-		b = s.ring.replace(l, class, words)
+		b = s.ring.replace(l, class)
 	case l.tail == nil:
-		b = new(block).fit(words)
+		b = newBlock()
 		l.first.Store(b)
 	default:
 		if b = s.pools[class].take(); b != nil {
-			l.tail.next.Store(b.fit(words))
+			l.tail.next.Store(b)
 		}
 		select {
 		case s.Filled <- struct{}{}:
@@ -134,12 +134,7 @@ func (s *Sink) extend(cpu int, class Class, words int) *lane {
 	return l
 }
 
-func (b *block) fit(words int) *block {
-	if len(b.words) < words {
-		b.words = make([]uint64, (words+blockWords-1)/blockWords*blockWords)
-	}
-	return b
-}
+func newBlock() *block { return &block{words: make([]uint64, blockWords)} }
 
 func (p *pool) take() *block {
 	select {
@@ -149,7 +144,7 @@ func (p *pool) take() *block {
 	}
 	for n := p.unmade.Load(); n > 0; n = p.unmade.Load() {
 		if p.unmade.CompareAndSwap(n, n-1) {
-			return new(block)
+			return newBlock()
 		}
 	}
 	return nil

@@ -1,5 +1,6 @@
 //go:build explore
 
+// Package explore lets a test choose how the library's goroutines interleave.
 package explore
 
 import (

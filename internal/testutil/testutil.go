@@ -133,3 +133,10 @@ func PanicText(fn func()) (text string) {
 	fn()
 	return ""
 }
+
+// Cancelled returns a context like a signal's after the signal.
+func Cancelled() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}

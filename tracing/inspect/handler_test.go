@@ -111,7 +111,7 @@ func TestSettingsForALimitedTime(t *testing.T) {
 			synctest.Wait()
 			return rec.Settings().String()
 		}
-		assert.Equal(t, "task.runn\n# until 2000-01-01T00:00:10Z\n# \"task.runn\" matches no event; the nearest is \"task.run\"\n", post("?for=10s", "Task.Runn"))
+		assert.Equal(t, "task.runn\n# until 2000-01-01T00:00:10Z\n# no stops are recorded; to add to the usual settings, begin with \"default,\"\n# \"task.runn\" matches no event; the nearest is \"task.run\"\n", post("?for=10s", "Task.Runn"))
 		post("?for=20+S", "task.*")
 		assert.Equal(t, "task.*", after(15*time.Second))
 		assert.Equal(t, "safepoint.*", after(5*time.Second))

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/fermata-go/fermata/events"
+	"github.com/fermata-go/fermata/internal/builtin"
+	"github.com/fermata-go/fermata/internal/event"
 	"github.com/fermata-go/fermata/internal/settings"
 )
 
@@ -41,6 +43,9 @@ func (h *handler) writeSettings(w http.ResponseWriter, unmatched error) {
 	fmt.Fprintln(w, text)
 	if !until.IsZero() {
 		fmt.Fprintln(w, "# until", until.UTC().Format(time.RFC3339))
+	}
+	if wanted := settings.Settings(h.recorder.Settings()); !wanted.Select(builtin.Begin.Name, event.Setting{}).On {
+		fmt.Fprintln(w, `# no stops are recorded; to add to the usual settings, begin with "default,"`)
 	}
 	if unmatched != nil {
 		fmt.Fprintln(w, "#", strings.ReplaceAll(unmatched.Error(), "\n", "\n# "))
