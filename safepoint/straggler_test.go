@@ -103,8 +103,9 @@ func TestTheStackIsTheWorkersOwnOrEmpty(t *testing.T) {
 		return func(c *crew) { c.run("w", func(w *worker) { fn(c, w) }) }
 	}
 	for name, test := range map[string]struct {
-		start func(*crew)
-		empty bool
+		start      func(*crew)
+		empty      bool
+		relabelled bool // by a Run whose context has no labels
 	}{
 		"Run with a child": {start: inRun(func(c *crew, _ *worker) { child(c); waitUndeclared(c.quit) })},
 		"Enter with a child": {start: func(c *crew) {
@@ -115,7 +116,7 @@ func TestTheStackIsTheWorkersOwnOrEmpty(t *testing.T) {
 				waitUndeclared(c.quit)
 			}(c.s.Register("w"))
 		}},
-		"Enter with a child of the same WaitGroup": {start: func(c *crew) {
+		"Enter with a child of the same WaitGroup": {relabelled: true, start: func(c *crew) {
 			c.wg.Go(func() {
 				w := c.s.Register("w")
 				defer w.Close()
@@ -124,7 +125,7 @@ func TestTheStackIsTheWorkersOwnOrEmpty(t *testing.T) {
 				_ = c.s.Run(bg, "inner", func(w *worker) error { w.Blocking("x", func() { waitUndeclared(c.quit) }); return nil })
 			})
 		}},
-		"under a nested Run that is safe": {start: inRun(func(c *crew, _ *worker) {
+		"under a nested Run that is safe": {relabelled: true, start: inRun(func(c *crew, _ *worker) {
 			_ = c.s.Run(bg, "inner", func(w *worker) error { w.Blocking("x", func() { waitUndeclared(c.quit) }); return nil })
 		})},
 		"under the host's labels": {start: inRun(func(c *crew, w *worker) {
@@ -143,7 +144,7 @@ func TestTheStackIsTheWorkersOwnOrEmpty(t *testing.T) {
 				synctest.Wait()
 				stall := stallOf(t, s.StopTheWorld(bg, "op", nothing))
 				require.Equal(t, []string{"w"}, names(stall))
-				if test.empty {
+				if test.empty || test.relabelled && !labelsAreRead {
 					assert.Empty(t, stall.Stragglers[0].Stack)
 				} else {
 					assert.Contains(t, stall.Stragglers[0].Where, "waitUndeclared")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"math"
+	"runtime"
 	"sync/atomic"
 	"unsafe"
 
@@ -31,7 +32,8 @@ func (k *Kind) End(ctx context.Context, start clock.Ticks, p unsafe.Pointer) {
 		cpu, words := percpu.Pin(), headerWords+k.words
 		if l := sink.roomyLane(cpu, k.Class, words); l != nil {
 			r := l.next(words)
-			r[0], r[1], r[2] = uint64(k.Index)<<32|uint64(words), uint64(start), uint64(end)
+			r[0] = uint64(k.Index)<<32 | uint64(words)
+			r[1], r[2] = stamps(start, end)
 			copyFlat(r[headerWords:], p)
 			l.publish(words)
 			percpu.Unpin(cpu)
@@ -57,6 +59,16 @@ func (k *Kind) Interval(ctx context.Context, class Class, start, end clock.Ticks
 	if routes, length := k.routes(), max(end-start, 0); routes != nil && length >= routes.threshold {
 		k.emit(ctx, routes, class, start, end, length, 0, p)
 	}
+}
+
+// stamps returns the times to write, for an emitter that is pinned. On arm64 a goroutine can end
+// two events within one tick, and move to another lane before it writes the second. A move
+// takes several ticks, so one more on a record that is written late keeps the two in order.
+func stamps(start, end clock.Ticks) (from, to uint64) {
+	if runtime.GOARCH == "arm64" && clock.Now()-end > 1 {
+		return uint64(start + 1), uint64(end + 1)
+	}
+	return uint64(start), uint64(end)
 }
 
 var background = context.Background()
@@ -111,7 +123,8 @@ func (k *Kind) emit(ctx context.Context, routes *routes, class Class, start, end
 		}
 		if l != nil {
 			r := l.next(words)
-			r[0], r[1], r[2] = header, uint64(start), uint64(end)
+			r[0] = header
+			r[1], r[2] = stamps(start, end)
 			if r = r[headerWords:]; k.flat {
 				copyFlat(r[:body], p)
 			} else {

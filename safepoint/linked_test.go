@@ -1,0 +1,5 @@
+//go:build !purego
+
+package safepoint_test
+
+const labelsAreRead = true
