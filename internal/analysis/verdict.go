@@ -47,8 +47,10 @@ const (
 )
 
 // dominant returns the largest part, counting each kind and phase as one, and the time of
-// that whole group. It reports false unless that is a good share of the subject.
+// that whole group. It reports false unless that is a good share of the subject. Waking
+// follows from a hold, so it gives way to one that is a good share by itself.
 func dominant(e *Explanation) (main Part, sum time.Duration, ok bool) {
+	good := e.Length * 2 / 5
 	for _, p := range e.Parts {
 		var group time.Duration
 		for _, other := range e.Parts {
@@ -56,11 +58,14 @@ func dominant(e *Explanation) (main Part, sum time.Duration, ok bool) {
 				group += other.Time
 			}
 		}
-		if group > sum {
+		if group > sum || main.phase == releasing && p.phase != releasing && p.Kind == Paused && group >= good {
 			main, sum = p, group
 		}
+		if sum >= good && (main.phase == arriving || main.phase == operating) {
+			break
+		}
 	}
-	return main, sum, sum >= e.Length*2/5
+	return main, sum, sum >= good
 }
 
 func (s *subject) judge(e *Explanation) Verdict {
@@ -126,7 +131,7 @@ func correlate(e *Explanation) (Verdict, bool) {
 	case v.GCPause >= v.Sampled/4 || v.AssistCPU >= v.Sampled/10 || v.GCCPU >= v.Sampled*time.Duration(v.Processors)/5:
 		return verdict(Collector, fmt.Sprintf("Go's collector used %s of CPU in %s, %s of that taken from goroutines that allocate", d(v.GCCPU), d(v.Sampled), d(v.AssistCPU)),
 			"Allocate less, or raise GOGC or GOMEMLIMIT.")
-	case v.SchedLatencyMax >= noticeable/2 && (v.SchedLatencyMax >= e.Length/4 || v.Runnable >= v.Processors):
+	case v.SchedLatencyMax >= noticeable/2 && (v.SchedLatencyMax >= e.Length/4 || v.SchedLatencyMax >= 2*noticeable && v.Runnable >= v.Processors):
 		return verdict(Crowding, fmt.Sprintf("goroutines waited up to %s for one of %d processors", d(v.SchedLatencyMax), v.Processors),
 			"Find the busy goroutines with fermata profile, and run them as tasks.")
 	}
