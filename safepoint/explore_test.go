@@ -49,8 +49,8 @@ func (m *model) step(fn func()) {
 // work is what a worker does between two safe points.
 func (m *model) work(w *worker) {
 	m.step(func() {
-		m.check(!m.stopped, "S1: a worker runs during a stop")
-		m.check(m.visiting != w, "S8: a worker runs during its callback")
+		m.check(!m.stopped, "a worker runs during a stop")
+		m.check(m.visiting != w, "a worker runs during its callback")
 		m.running[w] = true
 		if m.stays[w] == 0 {
 			m.lastStay++
@@ -65,8 +65,8 @@ func (m *model) letGo(w *worker) { m.step(func() { delete(m.stays, w) }) }
 
 func (m *model) stop(context.Context) error {
 	m.step(func() {
-		m.check(len(m.running) == 0, "S1: a stop's function runs while a worker does")
-		m.check(!m.stopped && m.visiting == nil, "S1, S8: a stop's function overlaps another, or a callback")
+		m.check(len(m.running) == 0, "a stop's function runs while a worker does")
+		m.check(!m.stopped && m.visiting == nil, "a stop's function overlaps another, or a callback")
 		m.stopped = true
 	})
 	explore.Yield()
@@ -76,8 +76,8 @@ func (m *model) stop(context.Context) error {
 
 func (m *model) visit(w *worker) {
 	m.step(func() {
-		m.check(!m.running[w], "S8: a callback runs while its target does")
-		m.check(!m.stopped && m.visiting == nil, "S8: a callback overlaps another, or a stop")
+		m.check(!m.running[w], "a callback runs while its target does")
+		m.check(!m.stopped && m.visiting == nil, "a callback overlaps another, or a stop")
 		m.visiting = w
 	})
 	explore.Yield()
@@ -91,7 +91,7 @@ func (m *model) grace() func() {
 	return func() {
 		m.step(func() {
 			for _, stay := range m.stays {
-				m.check(stay > began, "S9: a grace period ended before a worker that it began after")
+				m.check(stay > began, "a grace period ended before a worker that it began after")
 			}
 		})
 	}
@@ -153,7 +153,7 @@ func (sc *scenario) request(random *rand.Rand) {
 	visits := map[*worker]int{}
 	visit := func(w *worker) {
 		visits[w]++
-		sc.check(visits[w] == 1, "S8: a target was visited twice")
+		sc.check(visits[w] == 1, "a target was visited twice")
 		sc.visit(w)
 	}
 	switch random.IntN(8) {
@@ -165,11 +165,11 @@ func (sc *scenario) request(random *rand.Rand) {
 	case 0:
 		w := sc.registered[random.IntN(len(sc.registered))]
 		err = sc.s.Handshake(ctx, "op", w, visit)
-		sc.check(err != nil || visits[w] == 1, "S8: the target was not visited")
+		sc.check(err != nil || visits[w] == 1, "the target was not visited")
 	case 1:
 		err = sc.s.HandshakeAll(ctx, "op", visit)
 		for _, w := range sc.registered {
-			sc.check(err != nil || visits[w] == 1, "S8: a target was not visited")
+			sc.check(err != nil || visits[w] == 1, "a target was not visited")
 		}
 	case 2:
 		check := sc.grace()
