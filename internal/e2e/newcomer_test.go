@@ -58,7 +58,7 @@ func TestANewcomerInstallsAndImportsIt(t *testing.T) {
 	readme, err := os.ReadFile("../../README.md")
 	require.NoError(t, err)
 	program := regexp.MustCompile("(?s)```go\n(package main.*?)```").FindSubmatch(readme)[1]
-	runIn(t, "../..", "go", "mod", "download", "all")
+	runIn(t, repository, "go", "mod", "download", "all") // not in the checkout, whose go.sum it would change
 	dependencies := "file://" + runIn(t, ".", "go", "env", "GOMODCACHE") + "/cache/download"
 
 	for name, env := range map[string]map[string]string{
