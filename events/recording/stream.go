@@ -35,7 +35,8 @@ type stream struct {
 	size     int64
 	sequence uint32
 
-	unreported uint64 // events lost since from
+	lostSince  time.Time
+	unreported uint64
 
 	streamed, failed atomic.Uint64
 	once             sync.Once
@@ -70,16 +71,20 @@ func (s *stream) drained() {
 func (s *stream) flush(to time.Time, last bool) {
 	events := uint64(s.encoder.Events)
 	if s.unreported > 0 {
-		s.encoder.Add(event.LostRecord(s.from, to, event.LostFields{Count: s.unreported, Reason: "disk error"}))
+		s.encoder.Add(event.LostRecord(s.lostSince, to, event.LostFields{Count: s.unreported, Reason: "disk error"}))
 	}
 	err := s.write(to, last)
+	if s.unreported == 0 {
+		s.lostSince = s.from
+	}
+	s.from = to // also after a failure, so that no chunk claims a time that a dump could fill
 	if s.note(err); err != nil {
 		s.unreported += events
 		s.failed.Add(events)
 		return
 	}
 	s.streamed.Add(events)
-	s.from, s.unreported = to, 0
+	s.unreported = 0
 }
 
 // write appends the chunk being gathered. A file ends with the chunk that fills it.

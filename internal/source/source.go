@@ -150,7 +150,7 @@ func (s *Source) Each(ctx context.Context, yield func(event.Record) bool) error 
 		var own []window
 		reader.OnChunk = func(info *format.Info) bool {
 			w := window{info.ID, info.From.UnixNano(), info.To.UnixNano()}
-			if last := len(own) - 1; last >= 0 && own[last].id == w.id {
+			if last := len(own) - 1; last >= 0 && own[last].id == w.id && w.from <= own[last].to {
 				own[last].to = w.to
 			} else {
 				own = append(own, w)
