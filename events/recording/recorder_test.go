@@ -19,7 +19,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/otel/trace"
-	"go.uber.org/goleak"
 
 	"github.com/fermata-go/fermata/events"
 	"github.com/fermata-go/fermata/events/recording"
@@ -32,7 +31,7 @@ func TestMain(m *testing.M) {
 		child(role, os.Args[1])
 		return
 	}
-	goleak.VerifyTestMain(m)
+	testutil.Main(m)
 }
 
 type number struct{ From, N, Check int64 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
 
 	"github.com/fermata-go/fermata/events/recording"
 	"github.com/fermata-go/fermata/internal/live"
@@ -22,7 +21,7 @@ import (
 	"github.com/fermata-go/fermata/tracing/inspect"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { testutil.Main(m) }
 
 var bg = context.Background()
 
