@@ -21,13 +21,13 @@ func (e Event) Start() time.Time { return event.Record(e).Start() }
 // Duration returns how long the event lasted; zero for an instant.
 func (e Event) Duration() time.Duration { return event.Record(e).Duration() }
 
-// SpanContext returns the ids and flags of the OpenTelemetry span in the context
+// SpanContext returns the ids, flags and tracestate of the OpenTelemetry span in the context
 // that the event ended with, sampled or not. It is invalid if there was none.
 func (e Event) SpanContext() trace.SpanContext { return event.Record(e).SpanContext() }
 
 // Stack returns where the event ended, two lines to a frame as in a traceback, or
 // "" unless the subscriber's settings ask for stacks.
-func (e Event) Stack() string { return event.Record(e).Stack() }
+func (e Event) Stack() string { return event.Record(e).Stack().String() }
 
 // Worker returns the name of the worker that the event is of, or "". For the user's
 // events that is the worker whose Context they ended with.

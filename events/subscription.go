@@ -27,7 +27,7 @@ func Subscribe(s Settings, fn func(Event)) *Subscription {
 	if fn == nil {
 		panic("events: Subscribe with a nil function")
 	}
-	return &Subscription{event.StartPump(settings.Settings(s).Select, func(r event.Record) { fn(Event(r)) }, nil)}
+	return &Subscription{event.StartPump(settings.Settings(s).Select, func(r event.Record, _ event.ID) { fn(Event(r)) }, nil)}
 }
 
 // SetSettings changes what the subscription wants, from the next event that ends.
@@ -35,7 +35,7 @@ func Subscribe(s Settings, fn func(Event)) *Subscription {
 func (s *Subscription) SetSettings(wanted Settings) { s.pump.Select(settings.Settings(wanted).Select) }
 
 // Flush waits until every event emitted before the call has been delivered or dropped.
-func (s *Subscription) Flush(ctx context.Context) error { return s.pump.Flush(ctx) }
+func (s *Subscription) Flush(ctx context.Context) error { return s.pump.Flush(ctx, event.Flushed) }
 
 // Stats returns the counts so far.
 func (s *Subscription) Stats() Stats {
@@ -46,5 +46,5 @@ func (s *Subscription) Stats() Stats {
 // Close turns the subscription's events off and delivers those still buffered. If
 // ctx ends first, the rest are dropped. It may be called more than once. Called
 // from the subscription's own function, it drops the rest at once. A ctx that has
-// been cancelled already gives it a second.
+// already ended gives it a second.
 func (s *Subscription) Close(ctx context.Context) error { return s.pump.Close(ctx) }

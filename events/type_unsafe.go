@@ -69,7 +69,7 @@ func Periodic[T any](name string, period time.Duration, sample func() T, options
 			defer turn.Unlock()
 			fields := sample()
 			now := clock.Now()
-			to.Emit(now, now, 0, unsafe.Pointer(&fields))
+			to.Emit(now, now, nil, unsafe.Pointer(&fields))
 		}
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/fermata-go/fermata/internal/clock"
+	"github.com/fermata-go/fermata/internal/evidence"
 	"github.com/fermata-go/fermata/internal/list"
 )
 
@@ -30,6 +31,7 @@ func (rt *Runtime) Close(ctx context.Context) error {
 		e.Tasks[i] = t.name
 	}
 	cancelAll(tasks, ErrClosed)
+	evidence.Save()
 	return e
 }
 
@@ -47,7 +49,6 @@ func (rt *Runtime) beginClose() <-chan struct{} {
 		return rt.drained
 	}
 	rt.claimAll()
-	rt.shutInbox()
 	rt.drained = make(chan struct{})
 	for g := range rt.groups.All() {
 		g.suspended = false

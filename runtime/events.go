@@ -1,10 +1,13 @@
 package runtime
 
 import (
+	"fmt"
+
 	"github.com/fermata-go/fermata/internal/builtin"
 	"github.com/fermata-go/fermata/internal/clock"
 	"github.com/fermata-go/fermata/internal/label"
 	"github.com/fermata-go/fermata/internal/meter"
+	"github.com/fermata-go/fermata/internal/stack"
 )
 
 // emitQueue records the wait that ended with the current slice's start.
@@ -36,4 +39,12 @@ func (t *Task) emitRun(workerID uint64, err error, now clock.Ticks) {
 		fields.Error = err.Error()
 	}
 	builtin.TaskRun.Emit(t.ctx, t.accepted, now, fields)
+}
+
+// emitPanic records the panic that the runner's goroutine has just recovered.
+func (r *runner) emitPanic(value any) {
+	t, now := r.task, clock.Now()
+	builtin.TaskPanic.Emit(t.ctx, now, now, builtin.TaskPanicFields{
+		Worker: t.name, WorkerID: r.workerID, Group: t.group.name, Error: fmt.Sprint(value), Stack: stack.Here(),
+	})
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/fermata-go/fermata/internal/clock"
 	"github.com/fermata-go/fermata/internal/list"
-	"github.com/fermata-go/fermata/internal/percpu"
+	"github.com/fermata-go/fermata/internal/names"
 	"github.com/fermata-go/fermata/safepoint"
 )
 
@@ -21,16 +21,12 @@ type Group struct {
 	groupConfig
 	unrestricted atomic.Bool // its tasks may be in lanes; written under the runtime's lock
 
-	_       [percpu.CacheLine]byte
-	offered atomic.Int64 // tasks ever accepted, or being offered now
-	ceiling atomic.Int64 // offered is within the queue limit up to here, at least
-	_       [percpu.CacheLine]byte
-
 	// Guarded by the runtime's lock.
 	link      list.Link[Group]
 	live      int
 	holding   int   // slots, stuck holders' too
-	retired   int64 // of those offered, the ones that have started or ended
+	accepted  int64 // tasks, ever
+	retired   int64 // of those accepted, the ones that have started or ended
 	suspended bool
 	competing int   // its part of the runtime's weight
 	waryUntil int64 // a tick of the monitor
@@ -44,7 +40,7 @@ type Group struct {
 
 // NewGroup returns a group. Names need not be unique.
 func (rt *Runtime) NewGroup(name string, options ...GroupOption) *Group {
-	g := &Group{rt: rt, name: name, groupConfig: groupConfig{1, math.MaxInt, defaultQueueLimit}, heapIndex: -1}
+	g := &Group{rt: rt, name: names.Copy(name), groupConfig: groupConfig{1, math.MaxInt, defaultQueueLimit}, heapIndex: -1}
 	g.link.Item = g
 	for _, option := range options {
 		option(&g.groupConfig)
@@ -73,9 +69,6 @@ func (g *Group) Go(ctx context.Context, name string, fn func(*safepoint.Worker) 
 		return nil, err
 	}
 	rt := g.rt
-	if rt.post(t) {
-		return t, nil
-	}
 	rt.lock()
 	err = rt.accept(t, unstarted)
 	rt.dispatch(t.accepted, nil)
@@ -131,7 +124,7 @@ func (g *Group) newTask(ctx context.Context, name string, fn func(*safepoint.Wor
 		return nil, err
 	}
 	now := clock.Now()
-	t := &Task{group: g, name: name, ctx: ctx, fn: fn, accepted: now, since: now}
+	t := &Task{group: g, name: names.Copy(name), ctx: ctx, fn: fn, accepted: now, since: now}
 	t.link.Item = t
 	return t, nil
 }
@@ -187,7 +180,6 @@ func (g *Group) Cancel(cause error) {
 	rt.lock()
 	if g.cause == nil {
 		g.cause = cause
-		g.ceiling.Store(0)
 		g.noteRestrictions()
 		rt.claimAll()
 	}

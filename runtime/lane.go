@@ -180,7 +180,7 @@ func (rt *Runtime) claim(t *Task) {
 func (rt *Runtime) takeFrom(l *lane, t *Task) {
 	g := t.group
 	rt.levelIfNew(g)
-	g.offered.Add(1)
+	g.accepted++
 	g.retired++
 	rt.own(t)
 	t.place.Store(inScheduler)

@@ -94,9 +94,6 @@ func (rt *Runtime) tick() {
 	rt.dispatch(ticks, nil)
 	if allStuck := rt.holders.Len() == rt.loans; !active && allStuck && (rt.loans == 0 || rt.live == rt.loans+rt.aside.Len()) {
 		rt.stopMonitor() // until a task next wants a slot, or a stuck one polls
-		if rt.shutInbox() {
-			rt.dispatch(ticks, nil)
-		}
 		return
 	}
 	m.timer.Reset(monitorPeriod)

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/fermata-go/fermata/internal/clock"
+	"github.com/fermata-go/fermata/internal/evidence"
 	"github.com/fermata-go/fermata/internal/percpu"
 	"github.com/fermata-go/fermata/safepoint"
 )
@@ -107,6 +108,8 @@ func (r *runner) serve() {
 			err = e
 			// If the report panics in turn, that ends the process as intended.
 			defer func() { r.finish(err, false) }()
+			r.emitPanic(value)
+			evidence.Save()
 			r.rt.onPanic(e)
 			return
 		}
@@ -128,8 +131,16 @@ func (r *runner) runBorrowed() (err error) {
 	t := r.task
 	err = errUnwind
 	defer func() {
+		value := recover()
+		if value != nil {
+			r.emitPanic(value)
+		}
 		r.finish(err, false)
 		err = t.err
+		if value != nil {
+			evidence.Save()
+			panic(value) // the frames that panicked are still on the stack, so a traceback shows them
+		}
 	}()
 	return r.execute(clock.Now())
 }
@@ -183,9 +194,6 @@ func (r *runner) conclude(err error, now clock.Ticks, willing bool) (more bool) 
 	}
 	rt.mu.Lock()
 	defer rt.unlock()
-	if now >= rt.inbox.due {
-		rt.collect()
-	}
 	rt.end(t, err, now)
 	if r.forget(); willing {
 		rt.dispatch(now, r)

@@ -29,7 +29,6 @@ type Runtime struct {
 	lanes      []lane
 	spares     sync.Pool // of runners
 	network    network
-	inbox      inbox
 	_          [percpu.CacheLine]byte
 
 	// mu guards the rest, and every group and task: see scheduler.go.

@@ -7,7 +7,7 @@ package runtime
 //
 // Invariants, and what breaks without each:
 //
-//  1. A task that has not ended is in exactly one place: the inbox, holders, a queue
+//  1. A task that has not ended is in exactly one place: holders, a queue
 //     of its group, aside, or a lane. Otherwise it would be lost, or run twice.
 //  2. A group is in the ready heap exactly when a task of its could take a slot.
 //     Every change to a group's queues, holders or suspension is followed by review.
@@ -23,6 +23,7 @@ package runtime
 
 import (
 	"container/heap"
+	"fmt"
 	"time"
 
 	"github.com/fermata-go/fermata/internal/clock"
@@ -59,6 +60,25 @@ const (
 type queue struct {
 	list.List[Task]
 	vtime float64
+}
+
+func (rt *Runtime) lock() { rt.mu.Lock() }
+
+// accept queues a new task, or returns why not. The caller holds the lock, and dispatches.
+func (rt *Runtime) accept(t *Task, c class) error {
+	g := t.group
+	switch {
+	case rt.drained != nil:
+		return ErrClosed
+	case g.cause != nil:
+		return g.cause
+	case g.accepted-g.retired >= int64(g.queueLimit):
+		return fmt.Errorf("%w: group %q has %d tasks waiting to start", ErrOverloaded, g.name, g.queueLimit)
+	}
+	g.accepted++
+	rt.own(t)
+	rt.enqueue(t, c)
+	return nil
 }
 
 // own counts a task among the runtime's and its group's.
@@ -131,9 +151,6 @@ func (rt *Runtime) dispatch(now clock.Ticks, free *runner) {
 	for rt.holders.Len() < rt.slots+rt.lent() {
 		t := rt.pick()
 		if t == nil {
-			if rt.shutInbox() {
-				continue
-			}
 			return
 		}
 		if rt.holders.Len()+rt.leases.Len() >= rt.slots+rt.lent() {
@@ -147,9 +164,6 @@ func (rt *Runtime) dispatch(now clock.Ticks, free *runner) {
 			continue
 		}
 		rt.grantAndWake(t, now)
-	}
-	if rt.drained == nil && rt.monitor.running && !rt.inbox.open.Load() {
-		rt.inbox.open.Store(true)
 	}
 }
 

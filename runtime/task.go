@@ -52,7 +52,6 @@ type Task struct {
 	fn        func(*safepoint.Worker) error
 	link      list.Link[Task]
 	runner    *runner
-	posted    *Task       // the next older in the inbox
 	since     clock.Ticks // when spent was last brought up to date
 	spent     [TaskPaused + 1]clock.Ticks
 	err       error

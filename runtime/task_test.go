@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	goruntime "runtime"
 	"runtime/pprof"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -251,4 +252,32 @@ func TestATypedNilErrorCostsNoSlot(t *testing.T) {
 	var typed *fs.PathError
 	assert.Equal(t, typed, rt.Run(bg, "t", func(*worker) error { return typed }))
 	assert.Zero(t, rt.Stats().Running)
+}
+
+func TestATaskThatGoAcceptsAsCloseBeginsRunsBeforeCloseReturns(t *testing.T) {
+	testutil.EachProcs(t, func(t *testing.T) {
+		for round := range 500 {
+			rt := runtime.New(runtime.WithSlots(1))
+			var accepted, ran atomic.Int64
+			var wg sync.WaitGroup
+			for range 3 {
+				wg.Go(func() {
+					for range 200 {
+						if _, err := rt.Go(bg, "t", func(*worker) error { ran.Add(1); return nil }); err != nil {
+							assert.ErrorIs(t, err, runtime.ErrClosed)
+							return
+						}
+						accepted.Add(1)
+					}
+				})
+			}
+			for accepted.Load() < int64(round) {
+				goruntime.Gosched()
+			}
+			require.NoError(t, rt.Close(bg))
+			atClose := ran.Load()
+			wg.Wait()
+			require.Equal(t, accepted.Load(), atClose)
+		}
+	})
 }

@@ -1,6 +1,7 @@
 package safepoint
 
 import (
+	"github.com/fermata-go/fermata/internal/names"
 	"github.com/fermata-go/fermata/internal/percpu"
 )
 
@@ -24,7 +25,7 @@ func (s *Synchronizer) takeWorker(name string) (w *Worker, admitted bool) {
 			}
 			// Only the holder of this index takes it out of pooled, and until then
 			// nobody reads its name. A stop may still take its permit.
-			w.name = name
+			w.rename(name)
 			if admitted = w.word.CompareAndSwap(pooled|permit, running|permit); !admitted {
 				for old := w.word.Load(); !w.word.CompareAndSwap(old, old&^phaseMask|fresh); {
 					old = w.word.Load()
@@ -48,7 +49,7 @@ func (s *Synchronizer) takeSpare(sh *shard, name string) *Worker {
 		w = s.newWorker(name, true)
 		w.shard = sh
 	}
-	w.name = name
+	w.rename(name)
 	w.word.Store(sh.file(w, fresh))
 	return w
 }
@@ -73,5 +74,12 @@ func (s *Synchronizer) putInCache(w *Worker) {
 	defer w.shard.mu.Unlock()
 	if word := w.word.Or(uncached) | uncached; word&phaseMask == pooled {
 		w.word.Store(w.shard.file(w, word&^permit))
+	}
+}
+
+// rename gives a pooled worker the name of its next Run.
+func (w *Worker) rename(name string) {
+	if w.name != name {
+		w.name = names.Copy(name)
 	}
 }

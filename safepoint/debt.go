@@ -17,7 +17,7 @@ type debt struct {
 
 	since    atomic.Int64 // an offset
 	settled  atomic.Int64 // an offset; 0 until then
-	poll     stack.ID     // where a late worker arrived; written before settled
+	poll     *stack.Stack // where a late worker arrived; written before settled
 	sighting atomic.Pointer[sighting]
 	ready    bool // it is in a handshake's ready list; guarded by that one's lock
 

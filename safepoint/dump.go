@@ -2,8 +2,6 @@ package safepoint
 
 import (
 	"fmt"
-	"runtime"
-	"slices"
 	"strings"
 
 	"github.com/fermata-go/fermata/internal/label"
@@ -34,28 +32,22 @@ func (s *Synchronizer) Dump() Dump {
 		dump[i], inside[i] = WorkerDump{Name: w.Name(), State: w.State()}, isInside(w.word.Load())
 	}
 	snapshot := label.Take(func() {})
-	described := map[*runtime.Frame]WorkerDump{} // most workers share a few stacks
 	for i, w := range workers {
 		// A goroutine that has the label of a worker that is outside only inherited it.
-		if frames := w.framesIn(snapshot); len(frames) > 0 && inside[i] && isInside(w.word.Load()) {
-			d, known := described[&frames[0]]
-			if !known {
-				d = WorkerDump{State: stateIn(frames), Stack: formatStack(frames)}
-				described[&frames[0]] = d
-			}
-			dump[i].State, dump[i].Stack = d.State, d.Stack
+		if found := w.stackIn(snapshot); found != nil && inside[i] && isInside(w.word.Load()) {
+			dump[i].State, dump[i].Stack = stateIn(found.Frames()), found.Trimmed(stack.TrimScheduler).String()
 		}
 	}
 	return dump
 }
 
 // stateIn reads a worker's state from the innermost of this package's frames that tells it.
-func stateIn(frames []runtime.Frame) State {
+func stateIn(frames []stack.Frame) State {
 	for i, f := range frames {
-		if f.Function == runFunction {
+		if f.Calls(runFunction) {
 			break
 		}
-		state, ok := frameStates[strings.TrimPrefix(f.Function, workerMethod)]
+		state, ok := functionStates[stack.Function(f.Function)]
 		if ok && !inCritical(frames[i:]) {
 			return state
 		}
@@ -63,22 +55,7 @@ func stateIn(frames []runtime.Frame) State {
 	return StateRunnable
 }
 
-var frameStates = map[string]State{
-	"admit": StateWaiting, "endWait": StateWaiting, "pause": StateWaiting, "Blocking": StateWaiting,
-	"Sleep": StateTimedWaiting, "contend": StateBlocked,
-}
-
-func inCritical(frames []runtime.Frame) bool {
-	return slices.ContainsFunc(frames, func(f runtime.Frame) bool { return f.Function == workerMethod+"Critical" })
-}
-
-// formatStack leaves out the frames by which Go parked or preempted the goroutine.
-func formatStack(frames []runtime.Frame) string {
-	for len(frames) > 1 && strings.HasPrefix(frames[0].Function, "runtime.") {
-		frames = frames[1:]
-	}
-	return stack.Format(frames)
-}
+func inCritical(frames []stack.Frame) bool { return stack.Count(frames, criticalFunction) > 0 }
 
 // String returns the dump as text, a paragraph to a worker.
 func (d Dump) String() string {

@@ -19,7 +19,7 @@ func (w *Worker) LeaveOverRequests() {
 
 // AskForSample asks the running workers of w's shard for a wall-clock sample, and calls answered for each.
 func (w *Worker) AskForSample(answered func()) {
-	ws := &wallSampler{emit: func(_, _ clock.Ticks, _ stack.ID, _ builtin.WallFields) { answered() }}
+	ws := &wallSampler{emit: func(_, _ clock.Ticks, _ *stack.Stack, _ builtin.WallFields) { answered() }}
 	ws.sample(w.shard, clock.Now(), time.Millisecond)
 }
 

@@ -112,7 +112,7 @@ func (st *stop) emitStraggler(d *debt) {
 	s := d.straggler()
 	fields := builtin.StragglerFields{
 		SafepointID: st.id, Operation: st.name, Worker: d.name, WorkerID: uint64(d.worker.tag.ID),
-		Cause: string(s.Cause), Where: s.Where, Stack: s.Stack,
+		Cause: string(s.Cause), Where: s.Where, Stack: s.frames,
 	}
 	if !d.owing() {
 		fields.Poll = d.poll.Culprit()

@@ -11,7 +11,9 @@ import (
 	"github.com/fermata-go/fermata/internal/builtin"
 	"github.com/fermata-go/fermata/internal/clock"
 	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/evidence"
 	"github.com/fermata-go/fermata/internal/meter"
+	"github.com/fermata-go/fermata/internal/names"
 	"github.com/fermata-go/fermata/internal/stack"
 	"github.com/fermata-go/fermata/internal/wake"
 )
@@ -22,7 +24,7 @@ type operation struct {
 	s          *Synchronizer
 	ctx        context.Context
 	kind, name string
-	caller     stack.ID
+	caller     *stack.Stack
 
 	requested   time.Time
 	deadline    time.Time
@@ -33,10 +35,11 @@ type operation struct {
 	start   clock.Ticks // of the operation proper
 	queued  time.Duration
 	outcome string // set once the wait has failed
+	stalled bool   // it has been reported to have missed its deadline
 }
 
 func (op *operation) init(ctx context.Context, s *Synchronizer, kind, name string) {
-	*op = operation{s: s, ctx: ctx, kind: kind, name: name, requested: time.Now(), start: clock.Now()}
+	*op = operation{s: s, ctx: ctx, kind: kind, name: names.Copy(name), requested: time.Now(), start: clock.Now()}
 	deadline, ok := ctx.Deadline()
 	if !ok {
 		deadline = op.requested.Add(s.timeout)
@@ -116,6 +119,7 @@ func outcomeOf(cause error) string {
 // stall ends a wait that failed with err.
 func (op *operation) stall(err error, stragglers []Straggler, behind string) *StallError {
 	op.outcome = outcomeOf(err)
+	op.stalled = op.outcome == builtin.OutcomeTimeout
 	return op.complain(err, stragglers, behind)
 }
 
@@ -140,8 +144,14 @@ func (panicError) Error() string { return "the function panicked or exited its g
 
 func (op *operation) meterKey() meter.Key { return meter.Key{Operation: op.name, Kind: op.kind} }
 
-// finish emits vm.operation.
+// finish emits vm.operation, once the operation holds nobody. If the operation stalled or its function
+// panicked, the process may be about to end, so finish waits until the events are on disk.
 func (op *operation) finish(id uint64, end clock.Ticks, err error) {
+	if op.stalled || err == errAbnormal { //nolint:errorlint // it is never wrapped, and err's methods are the user's code
+		defer evidence.Save()
+	} else {
+		defer evidence.SaveIfPostponed()
+	}
 	op.stopTimer()
 	if op.outcome == "" && !errors.Is(err, ErrNested) {
 		meter.OperationTime.Observe(op.meterKey(), end-op.start)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fermata-go/fermata/internal/builtin"
 	"github.com/fermata-go/fermata/internal/clock"
+	"github.com/fermata-go/fermata/internal/evidence"
 	"github.com/fermata-go/fermata/internal/meter"
 )
 
@@ -26,7 +27,7 @@ func (s *Synchronizer) report(e *StallError) {
 	if now := clock.Now(); builtin.Stall.Enabled() {
 		fields := builtin.StallFields{Operation: e.Operation, Kind: e.Kind, Error: e.Error()}
 		if len(e.Stragglers) > 0 {
-			fields.Stack = e.Stragglers[0].Stack
+			fields.Stack = e.Stragglers[0].frames
 		}
 		builtin.Stall.Emit(context.Background(), now-clock.Current().Ticks(e.Waited), now, fields)
 	}
@@ -53,6 +54,7 @@ func (s *Synchronizer) deliverReport(e *StallError) {
 			go s.deliverReport(r.queue[0])
 		}
 	}()
+	evidence.Save()
 	s.onStall(e)
 }
 

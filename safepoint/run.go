@@ -6,11 +6,7 @@ import (
 
 	"github.com/fermata-go/fermata/internal/hook"
 	"github.com/fermata-go/fermata/internal/label"
-	"github.com/fermata-go/fermata/internal/stack"
 )
-
-// runFunction is on the stack of every goroutine that is inside a Run.
-const runFunction = stack.Module + "safepoint.(*Synchronizer).run"
 
 // Run calls fn inside a worker of its own, on the calling goroutine, and returns
 // fn's error. It waits while a stop holds workers, and fails without calling fn if
@@ -28,7 +24,7 @@ func (s *Synchronizer) run(ctx context.Context, name string, seat hook.Seat, det
 	}
 	w, admitted := s.takeWorker(name)
 	if label.Naming.Load() > 0 {
-		w.tag.Rename(name)
+		w.tag.Rename(w.name)
 	} else {
 		w.tag.Rename("")
 	}
@@ -48,7 +44,7 @@ func (s *Synchronizer) run(ctx context.Context, name string, seat hook.Seat, det
 	defer w.leave(pooled)
 	err := fn(w)
 	if w.depth != 1 {
-		panic(fmt.Sprintf("safepoint: Enter without a matching Leave, in Run %q", name))
+		panic(fmt.Sprintf("safepoint: Enter without a matching Leave, in Run %q", w.name))
 	}
 	return err
 }

@@ -67,7 +67,7 @@ func (ws *wallSampler) sample(sh *shard, now clock.Ticks, elapsed time.Duration)
 	for range chosen {
 		w := sh.parked.Front()
 		sh.parked.PushBack(&w.link)
-		ws.emit(now, now, stack.ID(w.waitStack.Load()), w.wallFields(w.State(), elapsed*time.Duration(waiters)/time.Duration(chosen)))
+		ws.emit(now, now, w.waitStack.Load(), w.wallFields(w.State(), elapsed*time.Duration(waiters)/time.Duration(chosen)))
 	}
 }
 
@@ -101,8 +101,8 @@ func (w *Worker) answer() {
 // noteWait leaves behind the stack of a worker that is about to be safe, if it may be sampled.
 func (w *Worker) noteWait() {
 	if wallSamples.Enabled() {
-		w.waitStack.Store(uint32(stack.Here()))
-	} else if w.waitStack.Load() != 0 {
-		w.waitStack.Store(0)
+		w.waitStack.Store(stack.Here())
+	} else if w.waitStack.Load() != nil {
+		w.waitStack.Store(nil)
 	}
 }

@@ -13,8 +13,9 @@ import (
 
 // A sighting is what a late worker's stack showed.
 type sighting struct {
-	stack, where string
-	cause        Cause
+	stack *stack.Stack
+	where string
+	cause Cause
 }
 
 // watch is for a round that has to wait. It prepares to explain the late workers, should it come to that.
@@ -45,34 +46,33 @@ func (r *round) shot() *shot {
 		// One that has arrived since may have done so before the instant of the profile.
 		taken: func() { late = slices.DeleteFunc(late, func(d *debt) bool { return !d.blameworthy() }) },
 		develop: func(snapshot *label.Snapshot) {
-			shared := map[*runtime.Frame]*sighting{}
+			shared := map[*stack.Stack]*sighting{}
 			for _, d := range late {
-				if frames := d.worker.framesIn(snapshot); len(frames) > 0 {
-					if shared[&frames[0]] == nil {
-						shared[&frames[0]] = newSighting(frames, d)
+				if found := d.worker.stackIn(snapshot); found != nil {
+					if shared[found] == nil {
+						shared[found] = newSighting(found, d)
 					}
-					d.sighting.Store(shared[&frames[0]])
+					d.sighting.Store(shared[found])
 				}
 			}
 		},
 	}
 }
 
-func (w *Worker) framesIn(snapshot *label.Snapshot) []runtime.Frame {
+func (w *Worker) stackIn(snapshot *label.Snapshot) *stack.Stack {
 	if w.transient {
 		return snapshot.Stack(w.tag.ID, runFunction)
 	}
 	if w == w.s.visitor {
-		return snapshot.Stack(w.tag.ID, stack.Module+"safepoint.(*handshake).visit")
+		return snapshot.Stack(w.tag.ID, visitFunction)
 	}
-	return snapshot.Stack(w.tag.ID, stack.ID(w.root.Load()).Root())
+	return snapshot.Stack(w.tag.ID, w.root.Load().Root())
 }
 
-const workerMethod = stack.Module + "safepoint.(*Worker)."
-
 // newSighting judges the stack of d's worker, or with a nil d that of a stop's function.
-func newSighting(frames []runtime.Frame, d *debt) *sighting {
-	s := &sighting{cause: CauseComputing, where: stack.Culprit(frames), stack: formatStack(frames)}
+func newSighting(found *stack.Stack, d *debt) *sighting {
+	frames := found.Frames()
+	s := &sighting{cause: CauseComputing, where: stack.Culprit(frames), stack: found.Trimmed(stack.TrimScheduler)}
 	// Judge by the frames of Go's and this library's that the user's code called into.
 	entry, allocating := "", false
 	for _, f := range frames {
@@ -92,20 +92,15 @@ func newSighting(frames []runtime.Frame, d *debt) *sighting {
 	case d == nil:
 	case d.round.grace != nil && stateIn(frames) != StateRunnable:
 		s.cause = CauseWaiting
-	case d.round.grace == nil && entry == workerMethod+"Poll" && !inCritical(frames) && !d.worker.hostsRun(frames): // it would arrive if it could run
+	case d.round.grace == nil && stack.Function(entry) == pollFunction && !inCritical(frames) && !d.worker.hostsRun(frames): // it would arrive if it could run
 		s.cause = CauseNotScheduled
 	}
 	return s
 }
 
 // hostsRun reports whether the worker's stack is inside a nested Run, whose polls are another worker's.
-func (w *Worker) hostsRun(frames []runtime.Frame) bool {
-	runs := 0
-	for _, f := range frames {
-		if f.Function == runFunction {
-			runs++
-		}
-	}
+func (w *Worker) hostsRun(frames []stack.Frame) bool {
+	runs := stack.Count(frames, runFunction)
 	return runs > 1 || runs == 1 && !w.transient
 }
 

@@ -2,6 +2,7 @@ package safepoint
 
 import (
 	"context"
+	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
@@ -30,7 +31,11 @@ type stop struct {
 	*aftermath
 }
 
+// lastSafepointID starts at a random million, so that the stops of two processes have different ids
+// when their recordings or traces meet.
 var lastSafepointID atomic.Uint64
+
+func init() { lastSafepointID.Store((100_000 + rand.Uint64N(900_000)) * 1_000_000) }
 
 // StopTheWorld holds every worker at a safe point, calls fn on the caller's
 // goroutine, releases them, and returns fn's error. All that workers did before
@@ -43,8 +48,9 @@ var lastSafepointID atomic.Uint64
 //
 // A running worker must call it inside [Worker.Blocking], or it waits for itself.
 func (s *Synchronizer) StopTheWorld(ctx context.Context, name string, fn func(context.Context) error) error {
-	st := &stop{wake: make(chan struct{}, 1), aftermath: &aftermath{of: name, resumed: make(chan struct{})}}
+	st := &stop{wake: make(chan struct{}, 1), aftermath: &aftermath{resumed: make(chan struct{})}}
 	st.init(ctx, s, builtin.KindStop, name)
+	st.of = st.name
 	if err := st.takeTurn(); err != nil {
 		st.queued, st.start = time.Since(st.requested), clock.Now()
 		st.finish(0, st.start, err)
@@ -197,8 +203,8 @@ func (st *stop) conclude(a *attempt, cause, err error) {
 
 	a.end()
 	st.watchdog.stop()
-	defer st.uncountHeld() // err's Error method may panic
 	st.emitBegin(a, cause)
 	s.recent.add(st, a.pause.Straggler, err != nil)
+	st.uncountHeld()
 	st.finish(st.id, st.released, err)
 }

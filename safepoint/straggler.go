@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/fermata-go/fermata/internal/stack"
 )
 
 // A Straggler is a worker that an operation was still waiting for.
@@ -17,6 +19,8 @@ type Straggler struct {
 	// Where is the innermost frame of Stack outside Go's standard library and this
 	// one, as "pkg.Function file.go:12".
 	Where string
+
+	frames *stack.Stack // what Stack is the text of
 }
 
 // A Cause is why a worker was late.
@@ -31,10 +35,14 @@ const (
 	CauseNotScheduled Cause = "not_scheduled" // it was ready, and Go ran others
 )
 
+func (s *Straggler) describe(seen *sighting) {
+	s.frames, s.Stack, s.Where, s.Cause = seen.stack, seen.stack.String(), seen.where, seen.cause
+}
+
 func (d *debt) straggler() Straggler {
 	s := Straggler{Name: d.name, Late: d.length()}
 	if seen := d.sighting.Load(); seen != nil {
-		s.Stack, s.Where, s.Cause = seen.stack, seen.where, seen.cause
+		s.describe(seen)
 	}
 	probed := time.Duration(d.round.probed.Load())
 	hadTurn := probed != 0 && probed < d.end() || s.Late >= time.Duration(d.round.crowding.Load())

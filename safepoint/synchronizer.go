@@ -8,6 +8,7 @@ import (
 
 	"github.com/fermata-go/fermata/internal/hook"
 	"github.com/fermata-go/fermata/internal/label"
+	"github.com/fermata-go/fermata/internal/names"
 	"github.com/fermata-go/fermata/internal/percpu"
 )
 
@@ -62,7 +63,7 @@ func New(options ...Option) *Synchronizer {
 // Register returns a long-lived worker, which starts outside. Close it when done.
 func (s *Synchronizer) Register(name string) *Worker {
 	w := s.newWorker(name, false)
-	w.tag.Rename(name)
+	w.tag.Rename(w.name)
 	w.shard = &s.shards[w.tag.ID%label.ID(len(s.shards))]
 	w.shard.mu.Lock()
 	defer w.shard.mu.Unlock()
@@ -73,7 +74,7 @@ func (s *Synchronizer) Register(name string) *Worker {
 var lastWorkerID atomic.Uint64
 
 func (s *Synchronizer) newWorker(name string, transient bool) *Worker {
-	w := &Worker{s: s, name: name, transient: transient}
+	w := &Worker{s: s, name: names.Copy(name), transient: transient}
 	w.link.Item = w
 	w.tag.ID = label.ID(lastWorkerID.Add(1))
 	w.word.Store(fresh)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/fermata-go/fermata/internal/builtin"
 	"github.com/fermata-go/fermata/internal/clock"
+	"github.com/fermata-go/fermata/internal/names"
 )
 
 // Blocking calls fn with the worker safe, so that operations go ahead without it.
@@ -42,11 +43,15 @@ func (w *Worker) Sleep(ctx context.Context, d time.Duration) (err error) {
 }
 
 func (w *Worker) wait(what string, phase uint32, fn func()) {
+	recorded := builtin.Block.Enabled()
+	if recorded {
+		what = names.Copy(what) // a stop may unmap it while the worker is safe
+	}
 	if w.critical == 0 {
 		w.beginWait(phase)
 		defer w.endWait()
 	}
-	w.timeWait(what, fn)
+	w.timeWait(what, recorded, fn)
 }
 
 func (w *Worker) beginWait(phase uint32) {
@@ -69,8 +74,8 @@ func (w *Worker) endWait() {
 	w.resume()
 }
 
-func (w *Worker) timeWait(what string, fn func()) {
-	if !builtin.Block.Enabled() {
+func (w *Worker) timeWait(what string, recorded bool, fn func()) {
+	if !recorded {
 		fn()
 		return
 	}
@@ -110,7 +115,7 @@ func (w *Worker) contend(mu sync.Locker) (won bool) {
 			w.endWait()
 		}
 	}()
-	w.timeWait("lock", mu.Lock)
+	w.timeWait("lock", builtin.Block.Enabled(), mu.Lock)
 	if !seated {
 		// A task keeps the mutex while it queues for a slot, or it might never have
 		// both at once; but not once an operation may want the mutex.

@@ -7,11 +7,7 @@ import (
 	"time"
 
 	"github.com/fermata-go/fermata/internal/label"
-	"github.com/fermata-go/fermata/internal/stack"
 )
-
-// watchedFunction is on the stack of a goroutine that runs a stop's function.
-const watchedFunction = stack.Module + "safepoint.(*watchdog).call"
 
 // A watchdog reports a stop's function that is still running at the deadline of its
 // context, or has run for the synchronizer's timeout.
@@ -92,9 +88,8 @@ func (d *watchdog) check() {
 		return &shot{
 			taken: func() { running = d.began.Load() > 0 },
 			develop: func(snapshot *label.Snapshot) {
-				if frames := snapshot.Stack(st.s.functionTag.ID, watchedFunction); running && len(frames) > 0 {
-					s := newSighting(frames, nil)
-					function.Stack, function.Where, function.Cause = s.stack, s.where, s.cause
+				if found := snapshot.Stack(st.s.functionTag.ID, stopFunction); running && found != nil {
+					function.describe(newSighting(found, nil))
 				}
 				st.s.report(&StallError{
 					Operation: st.name, Kind: st.kind, Waited: function.Late, Overrun: true,

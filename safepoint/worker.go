@@ -29,8 +29,8 @@ type Worker struct {
 	lent      atomic.Pointer[workerContext] // made by Context, for this stay inside
 	seat      hook.Seat                     // nil unless it is a task
 	tag       label.Tag
-	root      atomic.Uint32 // a stack.ID: where a registered worker last entered slowly
-	waitStack atomic.Uint32 // a stack.ID: where it became safe, while it may be sampled
+	root      atomic.Pointer[stack.Stack] // where a registered worker last entered slowly
+	waitStack atomic.Pointer[stack.Stack] // where it became safe, while it may be sampled
 	pace      pace
 
 	s         *Synchronizer
@@ -106,7 +106,7 @@ func (w *Worker) enterSlowly(ctx context.Context) error {
 		w.misuse("Enter")
 	}
 	w.catchUp()
-	w.root.Store(uint32(stack.RootHere()))
+	w.root.Store(stack.RootHere())
 	err := w.s.nested(ctx)
 	if err == nil {
 		w.leaveFresh()

@@ -26,6 +26,8 @@ type Stats struct {
 	Spans   uint64 // given to the provider, which may still sample them out or lose them
 	LeftOut uint64 // spans over the budget, or of a stop that was seen only in part
 	Dropped uint64 // events lost to a full buffer, or to a Close that ran out of time
+	// Shortened counts the Spans whose texts were cut, to keep the SDK's batches under 4 MiB.
+	Shortened uint64
 }
 
 // Start turns events on and begins to pass them to the providers, which stay the
@@ -41,11 +43,11 @@ func Start(options ...Option) (*Bridge, error) {
 	if b.metrics, err = startMetrics(c.meters, b.builder); err != nil {
 		return nil, fmt.Errorf("tracing: making metrics: %w", err)
 	}
-	b.pump = event.StartPump(selector, b.builder.Add, b.settle)
+	b.pump = event.StartPump(selector, func(r event.Record, _ event.ID) { b.builder.Add(r) }, b.settle)
 	return b, nil
 }
 
-func (b *Bridge) settle(now time.Time) {
+func (b *Bridge) settle(now time.Time, _ event.Urgency) error {
 	switch {
 	case b.closing.Load():
 		b.builder.Finish()
@@ -54,6 +56,7 @@ func (b *Bridge) settle(now time.Time) {
 	default:
 		b.builder.Settle(now)
 	}
+	return nil
 }
 
 // Flush waits until the providers have been given all that happened before the call,
@@ -64,7 +67,7 @@ func (b *Bridge) Flush(ctx context.Context) error {
 	}
 	b.flushing.Add(1)
 	defer b.flushing.Add(-1)
-	if err := b.pump.Flush(ctx); err != nil {
+	if err := b.pump.Flush(ctx, event.Flushed); err != nil {
 		return err
 	}
 	return b.metrics.flush(ctx)
@@ -78,7 +81,7 @@ func (b *Bridge) awaitEnds(ctx context.Context) error {
 		wait = min(wait, time.Until(deadline)/2)
 	}
 	for start := time.Now(); ; time.Sleep(time.Millisecond) {
-		if err := b.pump.Flush(ctx); err != nil || b.builder.Ending.Load() == 0 || time.Since(start) >= wait {
+		if err := b.pump.Flush(ctx, event.Flushed); err != nil || b.builder.Ending.Load() == 0 || time.Since(start) >= wait {
 			return err
 		}
 	}
@@ -87,12 +90,12 @@ func (b *Bridge) awaitEnds(ctx context.Context) error {
 // Stats returns the counts so far.
 func (b *Bridge) Stats() Stats {
 	_, dropped := b.pump.Counts()
-	return Stats{b.builder.Made.Load(), b.builder.LeftOut.Load(), dropped}
+	return Stats{b.builder.Made.Load(), b.builder.LeftOut.Load(), dropped, b.builder.Shortened.Load()}
 }
 
 // Close flushes the bridge and turns its events off. If ctx ends first it returns at
 // once, with an error that counts what was lost. Call it before the providers' Shutdown.
-// A ctx that has been cancelled already gives it a second.
+// A ctx that has already ended gives it a second.
 func (b *Bridge) Close(ctx context.Context) error {
 	ctx, cancel := event.Closing(ctx)
 	defer cancel()

@@ -68,5 +68,8 @@ func newConfig(options []Option) (config, error) {
 	case c.slow <= 0:
 		return c, fmt.Errorf("tracing: WithSlow(%v): the length must be positive", c.slow)
 	}
+	if err := c.settings.CheckAtStart(); err != nil {
+		return c, fmt.Errorf("tracing: WithSettings: %w", err)
+	}
 	return c, nil
 }

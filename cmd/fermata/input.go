@@ -2,8 +2,12 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"os"
+	"runtime/debug"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -13,21 +17,33 @@ import (
 	"github.com/fermata-go/fermata/internal/source"
 )
 
-// reading makes cmd take one recording, and pass it to fn.
+// memoryLimit makes the collector work harder before the command passes 500 MiB. Left alone, it lets the heap double.
+const memoryLimit = 400 << 20
+
+// reading makes cmd take any number of recordings, and pass them to fn as one.
 func (a *app) reading(cmd *cobra.Command, fn func(context.Context, *source.Source) error) *cobra.Command {
+	cmd.Use += "..."
 	cmd.Args = func(_ *cobra.Command, args []string) error {
-		if len(args) != 1 {
-			return fmt.Errorf("give one recording, not %d", len(args))
+		if len(args) == 0 {
+			return errors.New("give at least one recording")
+		}
+		if i := slices.Index(args, "-"); i >= 0 && slices.Contains(args[i+1:], "-") {
+			return errors.New("standard input can be read only once")
 		}
 		return nil
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		a.started = true
-		src, err := a.open(cmd.Context(), args[0])
-		if err != nil {
-			return err
+		if os.Getenv("GOMEMLIMIT") == "" {
+			debug.SetMemoryLimit(memoryLimit)
 		}
+		src := &source.Source{Identify: identify}
 		defer src.Close()
+		for _, name := range args {
+			if err := a.addInput(cmd.Context(), src, name); err != nil {
+				return err
+			}
+		}
 		if isTerminal(a.stderr) {
 			src.Progress = a.progress()
 		}
@@ -36,18 +52,20 @@ func (a *app) reading(cmd *cobra.Command, fn func(context.Context, *source.Sourc
 	return cmd
 }
 
-func (a *app) open(ctx context.Context, name string) (*source.Source, error) {
+func (a *app) addInput(ctx context.Context, src *source.Source, name string) error {
 	if name == "-" {
-		return source.Stream("standard input", a.stdin), nil
+		src.AddStream("standard input", func() (io.ReadCloser, error) { return io.NopCloser(a.stdin), nil })
+		return nil
 	}
 	if isURL(name) {
-		return source.Once("the download", func() (io.ReadCloser, error) { return download(ctx, name) }), nil
+		src.AddStream("the download", func() (io.ReadCloser, error) { return download(ctx, name) })
+		return nil
 	}
-	src, err := source.Path(name)
+	err := src.AddPath(name)
 	if host, _, _ := strings.Cut(name, "/"); err != nil && strings.Contains(host, ":") {
 		err = fmt.Errorf("%w; a URL begins with http://", err)
 	}
-	return src, err
+	return err
 }
 
 // An eventFilter remembers enough to say why a result is empty.

@@ -111,7 +111,7 @@ func TestExitStatuses(t *testing.T) {
 		{"pauses main.go", nil, 1, "main.go: not a Fermata recording"},
 		{"print no-such-file", nil, 1, "no-such-file"},
 		{"summary testdata", nil, 1, "no file named *.fermata"},
-		{"summary", nil, 2, "give one recording"},
+		{"summary", nil, 2, "give at least one recording"},
 		{"sumary", nil, 2, "summary"},
 		{"print --from noon -", nil, 2, "give a time with its zone"},
 		{"print --trace 123 -", nil, 2, "32 hexadecimal digits"},

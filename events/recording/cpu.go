@@ -67,12 +67,12 @@ func (p *cpuProfiler) sample(emit builtin.Emit[builtin.CPUFields], last bool) {
 		p.start()
 	}
 	if window.data == nil {
-		emit(window.began, end, 0, builtin.CPUFields{Error: profilerBusy})
+		emit(window.began, end, nil, builtin.CPUFields{Error: profilerBusy})
 		return
 	}
 	parsed, err := profile.Parse(window.data)
 	if err != nil {
-		emit(window.began, end, 0, builtin.CPUFields{Error: err.Error()})
+		emit(window.began, end, nil, builtin.CPUFields{Error: err.Error()})
 		return
 	}
 	for _, s := range parsed.Sample {
@@ -85,6 +85,6 @@ func (p *cpuProfiler) sample(emit builtin.Emit[builtin.CPUFields], last bool) {
 		if fields.Worker == "" {
 			fields.Worker = window.names[fields.WorkerID]
 		}
-		emit(window.began, end, stack.Intern(pcs), fields)
+		emit(window.began, end, stack.FromAddresses(pcs, stack.TrimNothing), fields)
 	}
 }

@@ -3,6 +3,8 @@ package recording
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/fermata-go/fermata/events"
@@ -45,11 +47,11 @@ func WithMaxBytes(n int64) Option { return func(c *config) { c.maxBytes = n } }
 // WithMaxAge leaves events that ended longer ago than d out of dumps. The default is an hour.
 func WithMaxAge(d time.Duration) Option { return func(c *config) { c.maxAge = d } }
 
-// WithDir streams events to rotating files in dir, which is made if need be. Give each
-// running process a directory of its own, since the oldest files there are deleted.
-func WithDir(dir string) Option { return func(c *config) { c.dir = &dir } }
+// WithDir streams events to rotating files in dir, which is made if need be. Recorders may share
+// a directory. A stall or a task's panic is in the files before the call that reports it returns.
+func WithDir(dir string) Option { return func(c *config) { c.dir = new(dir) } }
 
-// WithDirLimit bounds the files of [WithDir], earlier runs' too, at n bytes and at least
+// WithDirLimit bounds the files of [WithDir], other recorders' too, at n bytes and at least
 // 1 MiB. The default is 256 MiB.
 func WithDirLimit(n int64) Option { return func(c *config) { c.dirLimit = n } }
 
@@ -75,10 +77,29 @@ func newConfig(options []Option) (config, error) {
 	case c.dirLimit < minDirLimit:
 		return c, fmt.Errorf("WithDirLimit(%d): the limit must be at least 1 MiB", c.dirLimit)
 	}
-	for _, t := range c.triggers {
+	for i, t := range c.triggers {
 		if t.dir == "" || t.gap <= 0 {
 			return c, fmt.Errorf("WithTrigger(%q, %q, %v): there must be a directory, and a positive gap", t.on, t.dir, t.gap)
 		}
+		if err := t.on.CheckAtStart(); err != nil {
+			return c, fmt.Errorf("WithTrigger: %w", err)
+		}
+		if err := makeAbsolute(&c.triggers[i].dir); err != nil {
+			return c, err
+		}
+	}
+	if err := c.settings.CheckAtStart(); err != nil {
+		return c, fmt.Errorf("WithSettings: %w", err)
+	}
+	if c.dir != nil {
+		return c, makeAbsolute(c.dir)
 	}
 	return c, nil
+}
+
+// makeAbsolute keeps a directory where it is if the process changes its own.
+func makeAbsolute(dir *string) error {
+	absolute, err := filepath.Abs(*dir)
+	*dir = strings.Clone(absolute)
+	return err
 }

@@ -20,7 +20,7 @@ var (
 )
 
 // Read yields the events of a recording, or of several that follow each other, in about the
-// order they ended. It streams, in bounded memory. If anything is wrong it yields the events
+// order they ended. An event that is in several comes once. It streams, in bounded memory. If anything is wrong it yields the events
 // of every chunk that is whole, and then one error.
 func Read(r io.Reader) iter.Seq2[events.Event, error] {
 	return func(yield func(events.Event, error) bool) {
@@ -39,11 +39,7 @@ func Read(r io.Reader) iter.Seq2[events.Event, error] {
 type Info format.Info
 
 // ReadInfo reads the start of a dump.
-func ReadInfo(r io.Reader) (info Info, err error) {
-	reader := format.Reader{OnChunk: func(first *format.Info) bool {
-		info = Info(*first)
-		return false
-	}}
-	err = reader.Read(r, nil)
-	return info, err
+func ReadInfo(r io.Reader) (Info, error) {
+	info, err := format.ReadInfo(r)
+	return Info(info), err
 }

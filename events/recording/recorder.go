@@ -14,10 +14,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/fermata-go/fermata/events"
-	"github.com/fermata-go/fermata/internal/builtin"
 	"github.com/fermata-go/fermata/internal/clock"
 	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/evidence"
 	"github.com/fermata-go/fermata/internal/format"
 	"github.com/fermata-go/fermata/internal/settings"
 	"github.com/fermata-go/fermata/internal/wake"
@@ -29,18 +28,21 @@ const syncPeriod = 250 * time.Millisecond
 
 // A Recorder keeps the latest events. Its methods are safe from any goroutine.
 type Recorder struct {
-	ring     *event.Sink
-	maxAge   time.Duration
-	stream   *stream // nil without a directory
-	triggers []*trigger
-	dumps    atomic.Uint64
-	failures atomic.Uint64
+	ring       *event.Sink
+	maxAge     time.Duration
+	stream     *stream // nil without a directory
+	triggers   []*trigger
+	unregister func() // ends the saving of failures' evidence
+	dumps      atomic.Uint64
+	failures   atomic.Uint64
 
-	mu       sync.Mutex
-	info     format.Info // whose From is the start
-	settings settings.Settings
-	scales   []*clock.Scale
-	closedAt clock.Ticks
+	mu          sync.Mutex
+	info        format.Info       // whose From is the start
+	lasting     settings.Settings // from Start or SetSettings
+	temporaries []*temporary      // oldest first
+	inForce     settings.Settings
+	scales      []*clock.Scale
+	closedAt    clock.Ticks
 
 	closing chan struct{}
 	done    chan struct{}
@@ -66,7 +68,7 @@ func Start(options ...Option) (*Recorder, error) {
 	}
 	r := &Recorder{
 		ring: event.NewRing(c.maxBytes), maxAge: c.maxAge, scales: []*clock.Scale{clock.Sync()},
-		closing: make(chan struct{}), done: make(chan struct{}),
+		closing: make(chan struct{}), done: make(chan struct{}), unregister: func() {},
 	}
 	r.info = newInfo(r.timeOf(clock.Now()))
 	for _, t := range c.triggers {
@@ -74,6 +76,7 @@ func Start(options ...Option) (*Recorder, error) {
 			return nil, fmt.Errorf("recording: %w", err)
 		}
 	}
+	r.lasting = c.settings
 	r.describe(c.settings)
 	if c.dir != nil {
 		if r.stream, err = startStream(r, *c.dir, c.dirLimit); err != nil {
@@ -83,6 +86,9 @@ func Start(options ...Option) (*Recorder, error) {
 	r.ring.Select(c.settings.Select)
 	for _, t := range c.triggers {
 		r.triggers = append(r.triggers, startTrigger(r, t))
+	}
+	if r.stream != nil || len(r.triggers) > 0 {
+		r.unregister = evidence.Register(func(ctx context.Context) { _ = r.flush(ctx, event.Flushed) }) // a failure is logged, and counted
 	}
 	go r.keepTime()
 	return r, nil
@@ -145,33 +151,6 @@ func (r *Recorder) timeOf(t clock.Ticks) time.Time {
 	return time.Unix(0, r.scales[i].UnixNano(t)).UTC()
 }
 
-// Settings returns what is being recorded.
-func (r *Recorder) Settings() events.Settings {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return events.Settings(r.settings)
-}
-
-// SetSettings changes what is recorded, from the next event that ends. After Close it does nothing.
-func (r *Recorder) SetSettings(s events.Settings) {
-	if wake.Closed(r.closing) {
-		return
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.describe(settings.Settings(s))
-	r.ring.Select(r.settings.Select)
-}
-
-func (r *Recorder) describe(s settings.Settings) {
-	r.settings, r.info.Settings, r.info.Thresholds = s, s.String(), map[string]time.Duration{}
-	for name, setting := range event.Resolve(s.Select) {
-		if setting.On && builtin.Is(name) {
-			r.info.Thresholds[name] = setting.Threshold
-		}
-	}
-}
-
 func (r *Recorder) currentInfo() format.Info {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -208,12 +187,35 @@ func (r *Recorder) WriteTo(w io.Writer) (int64, error) {
 	}
 	r.mu.Unlock()
 
-	return format.Write(w, info, func(yield func(event.Record) bool) {
-		snapshot.Each(scales, func(record event.Record) bool {
+	return format.Write(w, info, func(yield func(event.Record, event.ID) bool) {
+		snapshot.Each(scales, func(record event.Record, id event.ID) bool {
 			_, end := record.UnixNano()
-			return end < oldest || yield(record)
+			return end < oldest || yield(record, id)
 		})
 	})
+}
+
+// Flush waits until the events emitted before the call are in the directory of [WithDir], and any
+// dump that they trigger is written, and syncs those files. Its error says if the disk failed, or
+// ctx ended first. A ctx that has already ended gives it a second. With no directory it does nothing.
+func (r *Recorder) Flush(ctx context.Context) error {
+	ctx, cancel := event.Closing(ctx)
+	defer cancel()
+	return r.flush(ctx, event.Durable)
+}
+
+func (r *Recorder) flush(ctx context.Context, urgency event.Urgency) error {
+	var errs []error
+	if r.stream != nil {
+		errs = append(errs, r.stream.pump.Flush(ctx, urgency))
+	}
+	for _, t := range r.triggers {
+		errs = append(errs, t.pump.Flush(ctx, urgency))
+	}
+	if wake.Closed(r.closing) { // the last events are written by Close, which may still be at work
+		return r.Close(ctx)
+	}
+	return errors.Join(errs...)
 }
 
 // Stats returns the counts so far.
@@ -228,25 +230,29 @@ func (r *Recorder) Stats() Stats {
 
 // Close turns the recorder's events off and finishes its files, unless ctx ends first.
 // Its error includes the last disk error, if there was any. It may be called more than once.
-// A ctx that has been cancelled already gives it a second.
+// A ctx that has already ended gives it a second.
 func (r *Recorder) Close(ctx context.Context) error {
 	ctx, cancel := event.Closing(ctx)
 	defer cancel()
 	r.once.Do(func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.endTemporaries()
 		r.ring.Select(nil)
 		close(r.closing)
 	})
+	defer r.unregister()
 	var errs []error
 	select {
 	case <-r.done:
 	case <-ctx.Done():
 		errs = append(errs, fmt.Errorf("recording: Close: %w", ctx.Err()))
 	}
-	for _, t := range r.triggers {
-		errs = append(errs, t.close(ctx))
-	}
 	if r.stream != nil {
 		errs = append(errs, r.stream.close(ctx))
+	}
+	for _, t := range r.triggers {
+		errs = append(errs, t.close(ctx))
 	}
 	return errors.Join(errs...)
 }

@@ -85,7 +85,8 @@ func dump(t *testing.T, rec *recording.Recorder) ([]events.Event, recording.Info
 
 func TestADumpHoldsWhatASubscriberSaw(t *testing.T) {
 	rec, live := start(t, "test.*:stack"), testutil.Listen(t, "test.*:stack")
-	unsampled := trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1, 15: 2}, SpanID: trace.SpanID{3}})
+	state, _ := trace.ParseTraceState("ot=th:c,vendor=x")
+	unsampled := trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1, 15: 2}, SpanID: trace.SpanID{3}, TraceState: state, Remote: true})
 	require.NoError(t, safepoint.New().Run(trace.ContextWithSpanContext(bg, unsampled), "handler", func(w *safepoint.Worker) error {
 		for i, text := range []string{"", "a", "a", "\xff\x00", strings.Repeat("世", 2000), ""} {
 			varied.Begin().End(w.Context(), mixed{i%2 == 0, math.MaxUint64 >> i, -1.5 * float64(i), text, -time.Duration(i), time.Unix(int64(i)<<33, 9), "more"})
@@ -171,15 +172,15 @@ func TestOldEventsExpireAndSettingsChange(t *testing.T) {
 	rec := start(t, "test.number", recording.WithMaxAge(500*time.Millisecond))
 	numbered.Emit(bg, number{})
 	time.Sleep(600 * time.Millisecond)
-	rec.SetSettings(testutil.Settings(t, "test.mixed"))
+	require.NoError(t, rec.SetSettings(testutil.Settings(t, "test.mixed")))
 	numbered.Emit(bg, number{})
 	varied.Emit(bg, mixed{})
 	require.NoError(t, rec.Close(bg))
 	time.Sleep(600 * time.Millisecond) // a closed recorder's events do not age
 
 	all, info := dump(t, rec)
-	require.Len(t, all, 1)
-	assert.Equal(t, "test.mixed", all[0].Name())
+	require.Len(t, all, 2)
+	assert.Equal(t, []string{"recorder.settings", "test.mixed"}, []string{all[0].Name(), all[1].Name()})
 	assert.Equal(t, 500*time.Millisecond, info.To.Sub(info.From))
 	assert.False(t, varied.Enabled())
 }
@@ -261,7 +262,8 @@ func TestErrorsNameTheirCause(t *testing.T) {
 }
 
 func TestRecordingDoesNotAllocate(t *testing.T) {
-	start(t, "test.*", recording.WithMaxBytes(1<<20))
-	ctx := trace.ContextWithSpanContext(bg, trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{2}}))
+	start(t, "test.*:stack", recording.WithMaxBytes(1<<20))
+	state, _ := trace.ParseTraceState("ot=th:c,vendor=x")
+	ctx := trace.ContextWithSpanContext(bg, trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{2}, TraceState: state}))
 	assert.Zero(t, testing.AllocsPerRun(100_000, func() { varied.Begin().End(ctx, mixed{Text: "select", More: "users"}) }))
 }

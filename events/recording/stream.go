@@ -22,21 +22,20 @@ const (
 
 // A stream writes a recorder's events to its directory. All but the counts belong to the pump.
 type stream struct {
-	shelf
+	fileSet
 	limit int64
-	sink  *event.Sink
 	pump  *event.Pump
 
 	encoder  format.Encoder
 	from     time.Time // where the chunk being gathered begins
 	gathered uint64    // the recorder's events in it
+	ownID    event.ID  // of the last event that is the stream's own, and not the ring's
 	flushed  time.Time
-	file     *os.File // nil after a failure
+	file     *os.File // nil between files
 	size     int64
 	sequence uint32
 
-	lostSince  time.Time
-	unreported uint64
+	unreported uint64 // events that failed writes have lost since the last that succeeded
 
 	streamed, failed atomic.Uint64
 	once             sync.Once
@@ -44,18 +43,22 @@ type stream struct {
 }
 
 func startStream(r *Recorder, dir string, limit int64) (*stream, error) {
-	s := &stream{shelf: shelf{recorder: r, dir: dir, kind: "stream"}, limit: limit, from: r.info.From, sink: event.NewSink(), done: make(chan struct{})}
+	s := &stream{fileSet: fileSet{recorder: r, dir: dir, kind: "stream"}, limit: limit, from: r.info.From, done: make(chan struct{})}
 	// A directory that cannot be written is better an error now than a log line later.
 	if err := s.write(s.from, false); err != nil {
 		return nil, errors.Join(err, s.closeFile())
 	}
-	r.ring.Tee(s.sink)
-	s.pump = s.sink.Pump(s.add, s.drained)
+	sink := event.NewSink()
+	r.ring.Tee(sink)
+	s.pump = sink.Pump(s.add, s.drained)
 	return s, nil
 }
 
-func (s *stream) add(r event.Record) {
-	if s.encoder.Add(r); r.Schema().Name != event.LostName { // that one is the stream's own
+func (s *stream) add(r event.Record, id event.ID) {
+	if id == 0 {
+		s.addOwn(r)
+	} else {
+		s.encoder.Add(r, id)
 		s.gathered++
 	}
 	if int64(s.encoder.Size()) >= min(format.ChunkSize, s.limit/filesPerDir/2) {
@@ -63,14 +66,25 @@ func (s *stream) add(r event.Record) {
 	}
 }
 
-// drained ends a chunk between events, and not on one: a dump converts its times by other
-// scales, so a reader could not tell whether an event on the edge is in both.
-func (s *stream) drained(upTo time.Time) {
-	if (s.encoder.Events > 0 || s.unreported > 0) && time.Since(s.flushed) >= flushPeriod {
-		s.flush(upTo, false)
-	}
+func (s *stream) addOwn(r event.Record) {
+	s.ownID++
+	s.encoder.Add(r, s.ownID)
 }
 
+func (s *stream) drained(upTo time.Time, urgency event.Urgency) error {
+	if (s.encoder.Events > 0 || s.unreported > 0) && (urgency > event.Routine || time.Since(s.flushed) >= flushPeriod) {
+		s.flush(upTo, false)
+	}
+	if urgency == event.Durable && !s.failing {
+		s.note(s.sync())
+	}
+	if s.failing {
+		return s.err()
+	}
+	return nil
+}
+
+// flush writes the chunk being gathered, and accounts for its events.
 func (s *stream) flush(to time.Time, last bool) {
 	if to.Before(s.from) { // some events are emitted well after their end
 		to = s.from
@@ -78,64 +92,92 @@ func (s *stream) flush(to time.Time, last bool) {
 	events := s.gathered
 	s.gathered = 0
 	if s.unreported > 0 {
-		s.encoder.Add(event.LostRecord(s.lostSince, to, event.LostFields{Count: s.unreported, Reason: "disk error"}))
+		s.addOwn(event.LostRecord(s.from, to, event.LostFields{Count: s.unreported, Reason: "disk error"}))
 	}
 	err := s.write(to, last)
-	if s.unreported == 0 {
-		s.lostSince = s.from
-	}
-	s.from = to // also after a failure, so that no chunk claims a time that a dump could fill
-	if s.note(err); err != nil {
+	s.note(err)
+	if err != nil {
 		s.unreported += events
 		s.failed.Add(events)
 		return
 	}
 	s.streamed.Add(events)
-	s.unreported = 0
+	s.from, s.unreported = to, 0
 }
 
-// write appends the chunk being gathered. A file ends with the chunk that fills it.
+// write ends the chunk being gathered, and puts it in the directory. A file ends with the chunk that fills it.
 func (s *stream) write(to time.Time, last bool) error {
 	s.flushed = time.Now()
 	info := s.recorder.currentInfo()
-	info.From, info.To = s.from.UTC(), to.UTC()
+	info.From, info.To, info.Streamed = s.from.UTC(), to.UTC(), true
 	chunk, err := s.encoder.Finish(info)
 	if err != nil {
 		return err
 	}
-	share := s.limit / filesPerDir
-	last = last || s.size+int64(len(chunk)) >= share
-	if s.file == nil || last {
-		// Room for all of this file is made first, so the bound holds at every moment.
-		if err := s.makeRoom(max(share, s.size+int64(len(chunk))) - s.size); err != nil {
+	// Room is made first, so that the bound holds at every moment. If the files in use are more than
+	// it allows, this one ends early, so that it can be deleted.
+	within, pruneErr := s.prune(math.MaxInt, s.limit-int64(len(chunk)))
+	if pruneErr != nil {
+		return pruneErr
+	}
+	last = last || !within || s.size+int64(len(chunk)) >= s.limit/filesPerDir
+	err = s.appendChunk(chunk, last)
+	if errors.Is(err, errDisplaced) {
+		_ = s.closeFile() // nobody will read it there
+		err = s.appendChunk(chunk, last)
+	}
+	if err != nil || !last {
+		return err
+	}
+	return s.closeFile()
+}
+
+var errDisplaced = errors.New("the stream's file was deleted, moved or cut while it was being written")
+
+// appendChunk writes to the current file, or to a new one if there is none. It succeeds only if a
+// reader of the directory would then find the chunk.
+func (s *stream) appendChunk(chunk format.Chunk, last bool) (err error) {
+	if s.file == nil {
+		s.file, err = s.create()
+		if err != nil {
 			return err
 		}
 	}
-	if s.file == nil {
-		if s.file, err = s.create(); err != nil {
-			return err
-		}
+	if !s.inPlace(s.size) {
+		return errDisplaced
 	}
 	if _, err := s.file.WriteAt(chunk.Number(s.sequence, last), s.size); err != nil {
 		return errors.Join(err, s.file.Truncate(s.size)) // the next try goes in the same place
 	}
-	if s.size, s.sequence = s.size+int64(len(chunk)), s.sequence+1; last {
-		return s.closeFile()
+	s.noteWritten(s.file)
+	s.size += int64(len(chunk))
+	s.sequence++
+	if !s.inPlace(s.size) {
+		return errDisplaced
 	}
 	return nil
 }
 
-func (s *stream) makeRoom(bytes int64) error { return s.prune(math.MaxInt, s.limit-bytes) }
+// inPlace reports whether the file still has its name, and the given size.
+func (s *stream) inPlace(size int64) bool {
+	named, err := os.Stat(s.file.Name())
+	if err != nil {
+		return false
+	}
+	open, err := s.file.Stat()
+	return err == nil && os.SameFile(named, open) && open.Size() == size
+}
 
 func (s *stream) closeFile() error {
-	file, empty := s.file, s.size == 0
-	if s.file, s.size, s.sequence = nil, 0, 0; file == nil {
+	if s.file == nil {
 		return nil
 	}
-	if err := file.Close(); err != nil || !empty {
-		return err
+	file, empty := s.file, s.inPlace(0)
+	s.file, s.size, s.sequence = nil, 0, 0
+	if empty {
+		return errors.Join(file.Close(), os.Remove(file.Name()))
 	}
-	return os.Remove(file.Name())
+	return file.Close()
 }
 
 func (s *stream) counts() (streamed, lost uint64) {
@@ -150,7 +192,7 @@ func (s *stream) close(ctx context.Context) error {
 			<-s.recorder.done
 			_ = s.pump.Close(context.Background()) // fails only when its context ends
 			s.flush(time.Now(), true)
-			s.note(s.closeFile())
+			s.note(errors.Join(s.closeFile(), s.sync()))
 		}()
 	})
 	select {

@@ -21,7 +21,7 @@ import (
 
 	"github.com/fermata-go/fermata/events"
 	"github.com/fermata-go/fermata/events/recording"
-	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/analysis"
 	"github.com/fermata-go/fermata/internal/source"
 	"github.com/fermata-go/fermata/internal/testutil"
 )
@@ -40,7 +40,7 @@ func TestClosingAfterASignalFinishesTheFiles(t *testing.T) {
 	varied.Emit(bg, mixed{})
 	require.NoError(t, rec.Close(testutil.Cancelled()))
 	assert.Equal(t, recording.Stats{Recorded: 1, Streamed: 1}, rec.Stats())
-	rec.SetSettings(testutil.Settings(t, "default"))
+	assert.ErrorContains(t, rec.SetSettings(testutil.Settings(t, "default")), "closed")
 	assert.Equal(t, "test.*", rec.Settings().String(), "a later dump must say what was in force")
 }
 
@@ -75,6 +75,10 @@ func TestFilesRotateWithinTheirBound(t *testing.T) {
 }
 
 func child(role, dir string) {
+	if c, ok := crashes[role]; ok {
+		runCrash(c, dir)
+		return
+	}
 	rec, err := recording.Start(recording.WithDir(dir))
 	if err != nil {
 		panic(err)
@@ -153,9 +157,14 @@ func TestAFullDiskIsReportedCountedAndSurvived(t *testing.T) {
 
 	src, err := source.Path(dir)
 	require.NoError(t, err)
-	clear(counts)
-	require.NoError(t, src.Each(bg, func(r event.Record) bool { counts[r.Schema().Name]++; return true }))
+	defer src.Close()
+	summary, err := analysis.Summarize(bg, src)
+	require.NoError(t, err)
+	for _, kind := range summary.Types {
+		counts[kind.Name] = int(kind.Count)
+	}
 	assert.Subset(t, counts, map[string]int{"test.number": 1, "test.mixed": 100}, "the dump fills the gap, to its edges")
+	assert.Zero(t, summary.Lost)
 }
 
 func TestTheStreamHasJustWhatTheRingWasGiven(t *testing.T) {

@@ -18,45 +18,64 @@ const (
 )
 
 // A trigger dumps its recorder after certain events. It belongs to its pump.
+//
+// A dump waits for settleTime, but the process may not last that long. So a flush makes an early
+// dump at once, which the settled one then replaces.
 type trigger struct {
-	shelf
-	gap    time.Duration
-	pump   *event.Pump
-	fired  time.Time // when the event came that the next dump is for; zero if none has
-	dumped time.Time
+	fileSet
+	gap     time.Duration
+	pump    *event.Pump
+	fired   time.Time // when the event came that the next dump is for; zero if none has
+	written string    // the path of the dump for that event so far, if there is one
+	dumped  time.Time
 }
 
 func startTrigger(r *Recorder, c triggerConfig) *trigger {
-	t := &trigger{shelf: shelf{recorder: r, dir: c.dir, kind: "dump"}, gap: c.gap}
+	t := &trigger{fileSet: fileSet{recorder: r, dir: c.dir, kind: "dump"}, gap: c.gap}
 	t.pump = event.StartPump(c.on.Select, t.fire, t.drained)
 	return t
 }
 
-func (t *trigger) fire(event.Record) {
+func (t *trigger) fire(event.Record, event.ID) {
 	if t.fired.IsZero() && (t.dumped.IsZero() || time.Since(t.dumped) >= t.gap) {
 		t.fired = time.Now()
 	}
 }
 
-func (t *trigger) drained(time.Time) {
-	if t.fired.IsZero() || time.Since(t.fired) < settleTime && !wake.Closed(t.recorder.closing) {
-		return
+func (t *trigger) drained(_ time.Time, urgency event.Urgency) (err error) {
+	settled := time.Since(t.fired) >= settleTime || wake.Closed(t.recorder.closing)
+	if !t.fired.IsZero() && (settled || urgency > event.Routine && t.written == "") {
+		t.written, err = t.dump()
+		t.note(err)
 	}
-	t.note(t.dump())
-	t.fired, t.dumped = time.Time{}, time.Now()
+	if !t.fired.IsZero() && settled {
+		if t.written != "" {
+			t.recorder.dumps.Add(1)
+		}
+		t.fired, t.written, t.dumped = time.Time{}, "", time.Now()
+	}
+	if t.written == "" || urgency == event.Durable {
+		err = errors.Join(err, t.sync())
+	}
+	return err
 }
 
-func (t *trigger) dump() error {
+// dump writes a new file in place of the early one, and returns its path.
+func (t *trigger) dump() (path string, err error) {
 	f, err := t.create()
 	if err != nil {
-		return err
+		return "", err
 	}
 	_, err = t.recorder.WriteTo(f)
-	if err = errors.Join(err, f.Close()); err != nil {
-		return errors.Join(err, os.Remove(f.Name()))
+	err = errors.Join(err, f.Close())
+	if err != nil {
+		return "", errors.Join(err, os.Remove(f.Name()))
 	}
-	defer t.recorder.dumps.Add(1)
-	return t.prune(keptDumps, math.MaxInt64)
+	if t.written != "" {
+		_ = os.Remove(t.written) // if it stays, it is one more dump
+	}
+	_, err = t.prune(keptDumps, math.MaxInt64)
+	return f.Name(), err
 }
 
 func (t *trigger) close(ctx context.Context) error { return errors.Join(t.pump.Close(ctx), t.err()) }

@@ -3,9 +3,10 @@ package analysis
 import (
 	"cmp"
 	"maps"
-	"runtime"
 	"slices"
 	"time"
+
+	"github.com/fermata-go/fermata/internal/stack"
 )
 
 // Bias sets the two samplers side by side, for running workers.
@@ -79,7 +80,7 @@ func findGaps(wall, cpu []*Sample, limit int) []Gap {
 	gaps = gaps[:min(len(gaps), limit)]
 	for i, g := range gaps {
 		under := slices.DeleteFunc(slices.Clone(cpu), func(s *Sample) bool {
-			return !slices.ContainsFunc(s.Stack.Frames, func(f runtime.Frame) bool { return f.Function == g.function })
+			return !slices.ContainsFunc(s.Stack.Frames, func(f stack.Frame) bool { return f.Function == g.function })
 		})
 		if rows := tabulate(under, true).Rows; len(rows) > 0 {
 			gaps[i].Hottest = rows[0].Name

@@ -3,6 +3,7 @@ package analysis
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/fermata-go/fermata/internal/event"
@@ -65,3 +66,20 @@ func (t *top[T]) sorted() []T {
 	t.items = t.items[:min(len(t.items), t.limit)]
 	return t.items
 }
+
+// texts holds one copy of each text that has come lately. A record's own text pins many other records.
+type texts map[string]string
+
+func (t *texts) copy(text string) string {
+	own, known := (*t)[text]
+	if !known {
+		if *t == nil || len(*t) == maxRecentTexts {
+			*t = texts{}
+		}
+		own = strings.Clone(text)
+		(*t)[own] = own
+	}
+	return own
+}
+
+const maxRecentTexts = 1 << 14

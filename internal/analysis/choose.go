@@ -19,7 +19,7 @@ type chooser struct {
 	roles           perType[role]
 	requests, tasks top[*subject]
 	stops           top[*subject]
-	asked           *subject
+	asked           []*subject // one for each run that has the trace or the stop
 }
 
 func choose(ctx context.Context, src *source.Source, q *Question) ([]*subject, error) {
@@ -39,7 +39,7 @@ func choose(ctx context.Context, src *source.Source, q *Question) ([]*subject, e
 		return q.Trace != (TraceID{}) || finder.add(r)
 	})
 	if q.Trace != (TraceID{}) || q.Safepoint != 0 {
-		return slices.DeleteFunc([]*subject{c.asked}, func(s *subject) bool { return s == nil }), err
+		return c.asked, err
 	}
 	subjects, tasks := distinct(c.requests.sorted(), q.Top), distinct(c.tasks.sorted(), q.Top)
 	for _, s := range c.stops.sorted() {
@@ -59,12 +59,13 @@ func (c *chooser) add(r event.Record) {
 		if r.TraceID() != c.Trace {
 			return
 		}
-		if c.asked == nil {
-			c.asked = &subject{run: c.run, start: start, end: end, trace: c.Trace, longest: r}
+		i := slices.IndexFunc(c.asked, func(s *subject) bool { return s.run == c.run })
+		if i < 0 {
+			c.asked = append(c.asked, &subject{run: c.run, start: start, end: end, trace: c.Trace, longest: r.Clone()})
+			return
 		}
-		if s := c.asked; s.run == c.run {
-			s.start, s.end = min(s.start, start), max(s.end, end)
-		}
+		s := c.asked[i]
+		s.start, s.end = min(s.start, start), max(s.end, end)
 	default:
 		list := &c.requests
 		if !r.HasSpan() {
@@ -74,7 +75,7 @@ func (c *chooser) add(r event.Record) {
 			list = &c.tasks
 		}
 		if end > start && r.Duration() >= list.least && c.Overlaps(c.src, start, end) {
-			list.offer(&subject{run: c.run, start: start, end: end, trace: r.TraceID(), longest: r})
+			list.offer(&subject{run: c.run, start: start, end: end, trace: r.TraceID(), longest: r.Clone()})
 		}
 	}
 }
@@ -82,9 +83,10 @@ func (c *chooser) add(r event.Record) {
 func (c *chooser) addStop(stop Stop) {
 	start := stop.Start.UnixNano()
 	end := start + int64(stop.Length())
-	if c.Safepoint == stop.ID || c.Safepoint == 0 && stop.Length() >= c.stops.least && c.Overlaps(c.src, start, end) {
-		c.asked = &subject{run: c.run, start: start, end: end, stop: new(stop)} // of several runs, the last
-		c.stops.offer(c.asked)
+	if c.Safepoint == stop.ID {
+		c.asked = append(c.asked, &subject{run: c.run, start: start, end: end, stop: new(stop)})
+	} else if c.Safepoint == 0 && stop.Length() >= c.stops.least && c.Overlaps(c.src, start, end) {
+		c.stops.offer(&subject{run: c.run, start: start, end: end, stop: new(stop)})
 	}
 }
 

@@ -1,7 +1,6 @@
 package analysis
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,7 +43,7 @@ type subject struct {
 	trace      TraceID
 	longest    event.Record // of its events, if it is not a stop
 	stop       *Stop
-	evidence
+	*evidence  // nil but from its gathering to its explanation
 }
 
 func (s *subject) length() time.Duration { return time.Duration(s.end - s.start) }
@@ -72,7 +71,7 @@ func (s *subject) owns(r event.Record) bool {
 	return start == s.start && end == s.end && r.Schema().Name == s.longest.Schema().Name
 }
 
-// Explain reads src twice, so it must be kept.
+// Explain reads src twice, or more often if the subjects have much evidence, so it must be kept.
 func Explain(ctx context.Context, src *source.Source, q *Question) ([]Explanation, error) {
 	subjects, err := choose(ctx, src, q)
 	if err != nil && !errors.Is(err, format.ErrIncomplete) {
@@ -81,14 +80,22 @@ func Explain(ctx context.Context, src *source.Source, q *Question) ([]Explanatio
 	if len(subjects) == 0 {
 		return nil, q.nothingFound(src, err)
 	}
-	err = gather(ctx, src, subjects)
 	var explanations []Explanation
-	for _, s := range subjects {
-		i := slices.IndexFunc(src.Runs, func(run format.Info) bool { return run.ID == s.run })
-		if i < 0 {
-			return nil, cmp.Or(err, errors.New("the recording changed while it was being read"))
+	for len(subjects) > 0 {
+		var gathered int
+		gathered, err = gather(ctx, src, subjects)
+		if err != nil && !errors.Is(err, format.ErrIncomplete) {
+			return nil, err
 		}
-		explanations = append(explanations, s.explain(src.Runs[i]))
+		for _, s := range subjects[:gathered] {
+			i := slices.IndexFunc(src.Runs, func(run format.Info) bool { return run.ID == s.run })
+			if i < 0 {
+				return nil, errors.New("the recording changed while it was being read")
+			}
+			explanations = append(explanations, s.explain(src.Runs[i]))
+			s.evidence = nil
+		}
+		subjects = subjects[gathered:]
 	}
 	return explanations, err
 }

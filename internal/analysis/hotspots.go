@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"runtime"
 	"slices"
 	"time"
 
@@ -30,7 +29,7 @@ type ProfileRow struct {
 	Total time.Duration `json:"total_ns"`
 }
 
-func frameName(f runtime.Frame, byLine bool) string {
+func frameName(f stack.Frame, byLine bool) string {
 	if byLine && f.File != "" {
 		return fmt.Sprintf("%s %s:%d", stack.ShortName(f.Function), path.Base(f.File), f.Line)
 	}

@@ -23,6 +23,7 @@ const (
 	keptPlainStops = 5_000
 	keptPerRole    = 20_000
 	keptFindings   = 5
+	keptChanges    = 10
 )
 
 // An Overview is all that the report shows.
@@ -111,7 +112,7 @@ func weight(r *event.Record) time.Duration {
 
 func (o *overviewer) addEvent(r event.Record) {
 	o.summary.add(r)
-	if role := o.roles.of(r); role != noRole && role != lostRole {
+	if role := o.roles.of(r); role != noRole && role < lostRole {
 		if o.seenByRole[role]++; role == runtimeRole || r.Duration() >= o.byRole[role].least {
 			o.byRole[role].offer(r.Clone())
 		}
@@ -121,7 +122,7 @@ func (o *overviewer) addEvent(r event.Record) {
 // Survey reads src three times, so it must be kept.
 func Survey(ctx context.Context, src *source.Source) (Overview, error) {
 	o := &overviewer{
-		summary: newSummarizer(), pauses: newPauseCounter(1), reasons: map[string]*tally{}, roles: perType[role]{choose: roleOf},
+		summary: newSummarizer(src), pauses: newPauseCounter(1), reasons: map[string]*tally{}, roles: perType[role]{choose: roleOf},
 		slow: top[Stop]{limit: keptSlowStops, size: (*Stop).Length}, plain: top[Stop]{limit: keptPlainStops, size: (*Stop).Length},
 	}
 	o.Distributions = map[string]*Distribution{}
@@ -136,7 +137,7 @@ func Survey(ctx context.Context, src *source.Source) (Overview, error) {
 	if err != nil && !errors.Is(err, format.ErrIncomplete) {
 		return Overview{}, err
 	}
-	o.Summary, o.Samples, o.Operations = o.summary.finish(src.Runs), samples.finish(), o.pauses.finish().Operations
+	o.Summary, o.Samples, o.Operations = o.summary.finish(), samples.finish(), o.pauses.finish().Operations
 	o.collect(err)
 	o.findInStops()
 	explanations, _ := Explain(ctx, src, &Question{Top: 2}) // it has failed as the first reading did, or found nothing
@@ -152,6 +153,12 @@ func (o *overviewer) collect(incomplete error) {
 	}
 	if o.Lost > 0 {
 		note("%d events were lost while recording.", o.Lost)
+	}
+	for _, c := range o.Changes[:min(len(o.Changes), keptChanges)] {
+		note("At %s the settings changed from %q to %q.", text.Time(c.Time), c.Previous, c.Settings)
+	}
+	if len(o.Changes) > keptChanges {
+		note("They changed more often; fermata summary says when.")
 	}
 	for _, run := range o.Runs {
 		for _, class := range slices.Sorted(maps.Keys(run.Evicted)) {

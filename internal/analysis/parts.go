@@ -143,8 +143,8 @@ func (s *splitter) add(r event.Record) {
 		s.claim(start, end, Part{Kind: Blocked, What: fmt.Sprintf("on %q", r.Str("on"))})
 	case queueRole:
 		s.claim(start, end, Part{Kind: Queued, What: fmt.Sprintf("for a run slot, in group %q", r.Str("group"))})
-		for i := range s.stops.items { // the slots were not busy then, but paused
-			s.claimHolds(start, end, &s.stops.items[i])
+		for _, stop := range s.stops.items { // the slots were not busy then, but paused
+			s.claimHolds(start, end, stop)
 		}
 	case pauseRole:
 		stop := s.heldBy[r.Num("safepoint_id")]

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -44,7 +43,7 @@ type sampleKey struct {
 }
 
 // A Stack is frames, innermost first. Equal stacks are one pointer.
-type Stack struct{ Frames []runtime.Frame }
+type Stack struct{ Frames []stack.Frame }
 
 // A SampleFilter chooses samples. The zero value chooses all.
 type SampleFilter struct {
@@ -72,13 +71,12 @@ type sampler struct {
 	stacks map[string]*Stack
 	names  map[string]*string // copies, so that none pins its record; nil if filtered out
 
-	chunk   *event.Schema // whose stacks byIndex is of
-	byIndex []*Stack
+	recent map[*stack.Stack]*Stack
 }
 
 func newSampler(src *source.Source, filter *SampleFilter) *sampler {
 	s := &sampler{
-		filter: filter, src: src, stacks: map[string]*Stack{}, names: map[string]*string{},
+		filter: filter, src: src, stacks: map[string]*Stack{}, names: map[string]*string{}, recent: map[*stack.Stack]*Stack{},
 		byKey: map[View]map[sampleKey]*Sample{CPU: {}, Wall: {}, Stragglers: {}},
 	}
 	s.filtered = map[View]bool{}
@@ -90,33 +88,32 @@ func newSampler(src *source.Source, filter *SampleFilter) *sampler {
 	return s
 }
 
-func (s *sampler) intern(text string) *Stack {
+func (s *sampler) intern(found *stack.Stack) *Stack {
+	text, frames := found.String(), found.Frames()
 	if s.stacks[text] == nil && len(s.stacks) >= maxSamples/4 {
-		text = ""
+		text, frames = "", nil
 	}
 	if s.stacks[text] == nil {
-		text = strings.Clone(text)
-		frames := stack.Parse(text)
 		if len(frames) == 0 {
-			frames = []runtime.Frame{{Function: "(no stack)"}}
+			frames = []stack.Frame{{Function: "(no stack)"}}
 		}
 		s.stacks[text] = &Stack{frames}
 	}
 	return s.stacks[text]
 }
 
-// stackOf hashes each stack's text once in a chunk, and not once for each sample.
-func (s *sampler) stackOf(r event.Record) *Stack {
-	stacks := r.Schema().Stacks
-	if s.chunk == nil || len(stacks) != len(s.chunk.Stacks) || len(stacks) > 0 && &stacks[0] != &s.chunk.Stacks[0] {
-		s.chunk, s.byIndex = r.Schema(), make([]*Stack, len(stacks)+1)
+// stackOf hashes each stack's text about once in a chunk, and not once for each sample.
+func (s *sampler) stackOf(found *stack.Stack) *Stack {
+	if s.recent[found] == nil {
+		if len(s.recent) == maxRecentStacks {
+			clear(s.recent)
+		}
+		s.recent[found] = s.intern(found)
 	}
-	i := r.StackIndex()
-	if s.byIndex[i] == nil {
-		s.byIndex[i] = s.intern(r.Stack())
-	}
-	return s.byIndex[i]
+	return s.recent[found]
 }
+
+const maxRecentStacks = 4096
 
 func (s *sampler) worker(name string) (kept string, ok bool) {
 	own, known := s.names[name]
@@ -148,11 +145,11 @@ func (s *sampler) add(r event.Record) bool {
 			}
 			return true
 		}
-		key.Stack = s.stackOf(r)
+		key.Stack = s.stackOf(r.Stack())
 	case Wall:
-		key.Stack, key.State = s.stackOf(r), r.Str("state")
+		key.Stack, key.State = s.stackOf(r.Stack()), r.Str("state")
 	case Stragglers:
-		key.Stack, key.State, d = s.intern(r.Str("stack")), r.Str("cause"), r.Duration()
+		key.Stack, key.State, d = s.stackOf(r.StackField(r.Find("stack"))), r.Str("cause"), r.Duration()
 	}
 	var wanted bool
 	if key.Worker, wanted = s.worker(r.Str("worker")); !wanted || s.filter.State != "" && s.filter.State != key.State ||

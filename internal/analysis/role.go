@@ -18,6 +18,7 @@ const (
 	runtimeRole
 	throttleRole
 	lostRole
+	settingsRole
 )
 
 func roleOf(s *event.Schema) role {
@@ -26,7 +27,7 @@ func roleOf(s *event.Schema) role {
 	}
 	return map[string]role{
 		builtin.TaskRun.Name: taskRole, builtin.Pause.Name: pauseRole, builtin.TaskQueue.Name: queueRole, builtin.Block.Name: blockRole,
-		builtin.GoRuntime.Name: runtimeRole, builtin.Throttle.Name: throttleRole, event.LostName: lostRole,
+		builtin.GoRuntime.Name: runtimeRole, builtin.Throttle.Name: throttleRole, event.LostName: lostRole, builtin.Settings.Name: settingsRole,
 	}[s.Name]
 }
 

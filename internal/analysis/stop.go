@@ -9,6 +9,7 @@ import (
 	"github.com/fermata-go/fermata/internal/event"
 	"github.com/fermata-go/fermata/internal/format"
 	"github.com/fermata-go/fermata/internal/source"
+	"github.com/fermata-go/fermata/internal/stack"
 	"github.com/fermata-go/fermata/internal/stops"
 	"github.com/fermata-go/fermata/safepoint"
 )
@@ -37,12 +38,12 @@ type Interval struct {
 // A Straggler is a worker that was late for a stop.
 type Straggler struct {
 	Interval
-	Worker   string `json:"worker"`
-	WorkerID int64  `json:"worker_id"`
-	Cause    string `json:"cause,omitempty"`
-	Where    string `json:"where,omitempty"`
-	Poll     string `json:"poll,omitempty"`
-	Stack    string `json:"stack,omitempty"`
+	Worker   string       `json:"worker"`
+	WorkerID int64        `json:"worker_id"`
+	Cause    string       `json:"cause,omitempty"`
+	Where    string       `json:"where,omitempty"`
+	Poll     string       `json:"poll,omitempty"`
+	Stack    *stack.Stack `json:"stack,omitempty"`
 }
 
 // String names the worker, with the cause and place if they are known.
@@ -53,34 +54,39 @@ func (s Straggler) String() string {
 // Length returns the time from first arming until every held worker ran again.
 func (s *Stop) Length() time.Duration { return s.TimeToSafepoint + s.AtSafepoint + s.Release }
 
-func newStop(parts *stops.Stop) Stop {
-	s := Stop{ID: parts.ID, Partial: !parts.Whole(), Attempts: make([]Interval, 0, len(parts.Syncs)), Stragglers: []Straggler{}}
+func (t *texts) newStop(parts *stops.Stop) Stop {
+	s := Stop{ID: parts.ID, Partial: !parts.Whole(), Attempts: make([]Interval, 0, len(parts.Syncs)), Stragglers: make([]Straggler, 0, len(parts.Stragglers))}
 	s.Start, s.TimeToSafepoint, s.AtSafepoint, s.Release = parts.Phases()
-	s.Start, s.Operation = s.Start.UTC(), cmp.Or(parts.Operation, parts.Begin).Str("operation")
+	s.Start, s.Operation = s.Start.UTC(), t.copy(cmp.Or(parts.Operation, parts.Begin).Str("operation"))
 	if op := parts.Operation; op != nil {
-		s.Caller, s.Error = op.Str("caller"), op.Str("error")
+		s.Caller, s.Error = t.copy(op.Str("caller")), t.copy(op.Str("error"))
 	}
 	for _, r := range parts.Syncs {
 		s.Attempts = append(s.Attempts, Interval{r.Start().Sub(s.Start), r.Duration()})
 	}
 	for _, r := range parts.Stragglers {
 		s.Stragglers = append(s.Stragglers, Straggler{
-			Interval{r.Start().Sub(s.Start), r.Duration()}, r.Str("worker"), r.Num("worker_id"), r.Str("cause"), r.Str("where"), r.Str("poll"), r.Str("stack"),
+			Interval{r.Start().Sub(s.Start), r.Duration()}, t.copy(r.Str("worker")), r.Num("worker_id"),
+			t.copy(r.Str("cause")), t.copy(r.Str("where")), t.copy(r.Str("poll")), r.StackField(r.Find("stack")),
 		})
 	}
 	return s
 }
 
+// size returns about how many bytes the stop takes.
+func (s *Stop) size() int { return 200 + len(s.Error) + 16*len(s.Attempts) + 100*len(s.Stragglers) }
+
 // stopFinder passes on the stops among the records that it is given.
 type stopFinder struct {
 	stops.Assembler
 	isPart perType[bool]
+	texts  texts
 	onRun  func(*format.Info) // may be nil
 }
 
 func newStopFinder(found func(Stop)) *stopFinder {
 	f := new(stopFinder)
-	f.Found = func(parts *stops.Stop) { found(newStop(parts)) }
+	f.Found = func(parts *stops.Stop) { found(f.texts.newStop(parts)) }
 	f.isPart.choose = func(s *event.Schema) bool { return stops.IsPart(s.Name) }
 	return f
 }

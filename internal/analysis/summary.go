@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/fermata-go/fermata/internal/builtin"
 	"github.com/fermata-go/fermata/internal/event"
 	"github.com/fermata-go/fermata/internal/format"
 	"github.com/fermata-go/fermata/internal/source"
@@ -16,10 +17,11 @@ const maxTypes = 1200
 
 // A Summary says what a recording holds.
 type Summary struct {
-	Runs   []format.Info `json:"runs"`
-	Events int64         `json:"events"`
-	Lost   int64         `json:"lost"`
-	Types  []TypeSummary `json:"types"` // the most frequent first
+	Runs    []format.Info    `json:"runs"`
+	Events  int64            `json:"events"`
+	Lost    int64            `json:"lost"`
+	Types   []TypeSummary    `json:"types"` // the most frequent first
+	Changes []SettingsChange `json:"settings_changes,omitempty"`
 }
 
 // A TypeSummary describes the durations of one type of event.
@@ -30,12 +32,13 @@ type TypeSummary struct {
 
 type summarizer struct {
 	Summary
+	src    *source.Source
 	byName map[string]*TypeSummary
 	types  perType[*TypeSummary]
 }
 
-func newSummarizer() *summarizer {
-	s := &summarizer{byName: map[string]*TypeSummary{}}
+func newSummarizer(src *source.Source) *summarizer {
+	s := &summarizer{src: src, byName: map[string]*TypeSummary{}}
 	s.types.choose = func(schema *event.Schema) *TypeSummary {
 		return entry(s.byName, schema.Name, maxTypes, func(name string) *TypeSummary { return &TypeSummary{Name: name} })
 	}
@@ -44,14 +47,18 @@ func newSummarizer() *summarizer {
 
 func (s *summarizer) add(r event.Record) bool {
 	t := s.types.of(r)
-	if t.add(r.Duration()); t.Name == event.LostName {
+	t.add(r.Duration())
+	switch r.Schema().Name {
+	case event.LostName:
 		s.Lost += r.Num("count")
+	case builtin.Settings.Name:
+		addSettingsChange(&s.Changes, s.src.Run, r)
 	}
 	return true
 }
 
-func (s *summarizer) finish(runs []format.Info) Summary {
-	s.Runs, s.Types = runs, []TypeSummary{}
+func (s *summarizer) finish() Summary {
+	s.Runs, s.Types, s.Lost = s.src.Runs, []TypeSummary{}, max(s.Lost-s.src.Recovered, 0)
 	for t := range maps.Values(s.byName) {
 		t.finish()
 		s.Events, s.Types = s.Events+t.Count, append(s.Types, *t)
@@ -62,7 +69,7 @@ func (s *summarizer) finish(runs []format.Info) Summary {
 
 // Summarize reads src once.
 func Summarize(ctx context.Context, src *source.Source) (Summary, error) {
-	s := newSummarizer()
+	s := newSummarizer(src)
 	err := src.Each(ctx, s.add)
-	return s.finish(src.Runs), err
+	return s.finish(), err
 }

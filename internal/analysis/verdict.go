@@ -6,8 +6,10 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
+	"github.com/fermata-go/fermata/internal/stack"
 	"github.com/fermata-go/fermata/internal/text"
 	"github.com/fermata-go/fermata/safepoint"
 )
@@ -144,13 +146,12 @@ func correlate(e *Explanation) (Verdict, bool) {
 // ownLateness returns the longest that the subject's own worker kept a stop waiting, and the
 // sum of all such times, of those in which it was seen.
 func (s *subject) ownLateness() (longest *Straggler, of *Stop, sum time.Duration) {
-	stops := s.stops.sorted()
-	for i, stop := range stops {
+	for _, stop := range s.stops.sorted() {
 		for j, late := range stop.Stragglers {
 			start := stop.Start.UnixNano() + int64(late.Offset)
 			if s.stop == nil && uint64(late.WorkerID) == s.longest.Worker().ID && late.Where != "" && start >= s.start && start < s.end {
 				if sum += late.Length; longest == nil || late.Length > longest.Length {
-					longest, of = &stop.Stragglers[j], &stops[i]
+					longest, of = &stop.Stragglers[j], stop
 				}
 			}
 		}
@@ -162,8 +163,7 @@ func (s *subject) ownLateness() (longest *Straggler, of *Stop, sum time.Duration
 func (s *subject) busiest() string {
 	used := map[string]time.Duration{}
 	for _, r := range s.rivals.items {
-		start, end := r.UnixNano()
-		used[fmt.Sprintf("%q in group %q", r.Str("worker"), r.Str("group"))] += time.Duration(float64(r.Dur("run")) * float64(min(end, s.end)-max(start, s.start)) / float64(max(end-start, 1)))
+		used[fmt.Sprintf("%q in group %q", r.worker, r.group)] += time.Duration(float64(r.ran) * float64(min(r.end, s.end)-max(r.start, s.start)) / float64(max(r.end-r.start, 1)))
 	}
 	if len(used) == 0 {
 		return ""
@@ -203,7 +203,7 @@ func (late *Straggler) judge(s *Stop) Verdict {
 	switch cause := safepoint.Cause(late.Cause); {
 	case cause == safepoint.CauseComputing:
 		return Verdict{MissingPoll, who + ", computing with no safe point.", "Add a poll in " + where + ", or put a call that cannot poll inside Blocking."}
-	case cause == safepoint.CauseBlocked && (strings.Contains(late.Stack, "sync.(*Mutex).Lock\n") || strings.Contains(late.Stack, "sync.(*RWMutex).")):
+	case cause == safepoint.CauseBlocked && slices.ContainsFunc(late.Stack.Frames(), locksMutex):
 		return Verdict{PlainMutex, who + ", blocked on a mutex whose owner may have been held at a safe point.", "Take that mutex with w.Lock in " + where + ", and wherever else a worker does."}
 	case cause == safepoint.CauseBlocked:
 		return Verdict{UndeclaredWait, who + ", blocked without saying so.", "Put the call in " + where + " inside Blocking."}
@@ -216,3 +216,7 @@ func (late *Straggler) judge(s *Stop) Verdict {
 	}
 	return Verdict{LateWorker, who + "; its stack was not caught in time.", next}
 }
+
+var mutexLocks = []stack.Function{stack.FunctionOf((*sync.Mutex).Lock), stack.FunctionOf((*sync.RWMutex).Lock), stack.FunctionOf((*sync.RWMutex).RLock)}
+
+func locksMutex(f stack.Frame) bool { return slices.ContainsFunc(mutexLocks, f.Calls) }

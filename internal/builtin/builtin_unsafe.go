@@ -37,12 +37,15 @@ func (t Type[T]) EmitAs(ctx context.Context, class event.Class, start, end clock
 	t.Interval(ctx, class, start, end, unsafe.Pointer(&fields))
 }
 
+// Note records an instant in one sink and its twin, whatever their settings.
+func (t Type[T]) Note(sink *event.Sink, fields T) { sink.Note(t.Kind, unsafe.Pointer(&fields)) }
+
 // A Source gives a periodic event to one subscriber. last is set when it stops.
 type Source[T any] func(emit Emit[T], last bool)
 
 // An Emit records one event for a Source's subscriber. It may be kept, and called
 // from any goroutine.
-type Emit[T any] func(start, end clock.Ticks, where stack.ID, fields T)
+type Emit[T any] func(start, end clock.Ticks, where *stack.Stack, fields T)
 
 // Periodic defines a periodic event. open is called for each subscriber, and may return nil.
 func Periodic[T any](name string, class event.Class, defaults event.Setting, open func() Source[T]) Type[T] {
@@ -53,7 +56,7 @@ func Periodic[T any](name string, class event.Class, defaults event.Setting, ope
 			return nil
 		}
 		return func(to *event.Emitter, last bool) {
-			source(func(start, end clock.Ticks, where stack.ID, fields T) {
+			source(func(start, end clock.Ticks, where *stack.Stack, fields T) {
 				to.Emit(start, end, where, unsafe.Pointer(&fields))
 			}, last)
 		}

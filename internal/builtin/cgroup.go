@@ -45,7 +45,7 @@ func openThrottle(root fs.FS) Source[ThrottleFields] {
 		}
 		start := at
 		if at = clock.Now(); worst.Throttled > 0 {
-			emit(start, at, 0, worst)
+			emit(start, at, nil, worst)
 		}
 	}
 }

@@ -38,7 +38,9 @@ func TestThrottlingIsFoundWhereTheQuotaIs(t *testing.T) {
 			continue
 		}
 		var got []ThrottleFields
-		sample := func() { source(func(_, _ clock.Ticks, _ stack.ID, f ThrottleFields) { got = append(got, f) }, false) }
+		sample := func() {
+			source(func(_, _ clock.Ticks, _ *stack.Stack, f ThrottleFields) { got = append(got, f) }, false)
+		}
 		sample()
 		stat.Data = fmt.Appendf(nil, test.stat, 7, 162)
 		sample()

@@ -90,7 +90,7 @@ func openGoRuntime() Source[GoRuntimeFields] {
 		}
 		f.GCPause, _, f.GCPauseMax = spread(gcPauses)
 		_, f.SchedLatencyP99, f.SchedLatencyMax = spread(latencies)
-		emit(before.at, now.at, 0, f)
+		emit(before.at, now.at, nil, f)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/stack"
 )
 
 // The events of operations and workers. docs/events.md describes each field.
@@ -61,9 +62,9 @@ type StragglerFields struct {
 	Worker      string
 	WorkerID    uint64
 	Cause       string
-	Where       string // the user's innermost frame in Stack
-	Stack       string // while it was late
-	Poll        string // the safe point it reached, if any
+	Where       string       // the user's innermost frame in Stack
+	Stack       *stack.Stack // while it was late
+	Poll        string       // the safe point it reached, if any
 }
 
 // OperationFields covers an operation of any kind.
@@ -90,7 +91,7 @@ type StallFields struct {
 	Operation string
 	Kind      string
 	Error     string
-	Stack     string // of the first straggler, or the function
+	Stack     *stack.Stack // of the first straggler, or the function
 }
 
 // PauseFields covers one hold of one worker.

@@ -4,12 +4,14 @@ import (
 	"time"
 
 	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/stack"
 )
 
 // The events of the scheduler.
 var (
 	TaskQueue = define[TaskQueueFields]("task.queue", event.Wait, event.Setting{Threshold: time.Millisecond})
 	TaskRun   = define[TaskRunFields]("task.run", event.Wait, event.Setting{Threshold: time.Millisecond})
+	TaskPanic = define[TaskPanicFields]("task.panic", event.Stop, event.Setting{})
 )
 
 // TaskQueueFields covers one wait for a run slot.
@@ -33,4 +35,13 @@ type TaskRunFields struct {
 	Labels                       string
 	Run, Queued, Blocked, Paused time.Duration
 	Error                        string
+}
+
+// TaskPanicFields is the instant at which a task's panic reached the scheduler.
+type TaskPanicFields struct {
+	Worker   string
+	WorkerID uint64
+	Group    string
+	Error    string // the value that it panicked with
+	Stack    *stack.Stack
 }

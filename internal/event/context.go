@@ -31,14 +31,49 @@ func (k *Kind) readWorker(ctx context.Context) (w *Worker) {
 	return w
 }
 
-// readSpan stores the ids of the span in ctx and returns its flags, or 0 if there is none.
-func readSpan(ctx context.Context, span *[spanWords]uint64) (flags uint64) {
+// maxState is how many bytes of a tracestate are kept: twice what W3C Trace Context asks for.
+const maxState = 1 << 10
+
+// A parentSpan is the span in the context that an event ends with.
+type parentSpan struct {
+	ids        [spanWords]uint64
+	state      trace.TraceState
+	stateBytes int
+}
+
+// read finds the span in ctx, and returns its flags and the words it needs. Both are 0 if there is none.
+func (p *parentSpan) read(ctx context.Context) (flags uint64, words int) {
 	sc := trace.SpanFromContext(ctx).SpanContext()
 	traceID, spanID := sc.TraceID(), sc.SpanID()
 	order := binary.LittleEndian
-	span[0], span[1], span[2] = order.Uint64(traceID[:8]), order.Uint64(traceID[8:]), order.Uint64(spanID[:])
-	if span[0]|span[1] == 0 || span[2] == 0 {
-		return 0
+	p.ids = [spanWords]uint64{order.Uint64(traceID[:8]), order.Uint64(traceID[8:]), order.Uint64(spanID[:])}
+	if p.ids[0]|p.ids[1] == 0 || p.ids[2] == 0 {
+		return 0, 0
 	}
-	return flagSpan | uint64(sc.TraceFlags())*flagSampled&(flagSampled|flagRandom)
+	flags = flagSpan | uint64(sc.TraceFlags())*flagSampled&(flagSampled|flagRandom)
+	if sc.IsRemote() {
+		flags |= flagRemote
+	}
+	p.state = sc.TraceState()
+	if p.state.Len() == 0 {
+		return flags, spanWords
+	}
+	var scratch [maxState]byte
+	p.stateBytes = len(appendState(scratch[:0], p.state))
+	return flags | flagState, spanWords + (p.stateBytes+7)/8 + 1
+}
+
+// appendState appends the first members that fit in maxState. Unlike String it does not allocate.
+func appendState(b []byte, state trace.TraceState) []byte {
+	state.Walk(func(key, value string) bool {
+		if len(b)+len(",=")+len(key)+len(value) > maxState {
+			return false
+		}
+		if len(b) > 0 {
+			b = append(b, ',')
+		}
+		b = append(append(append(b, key...), '='), value...)
+		return true
+	})
+	return b
 }

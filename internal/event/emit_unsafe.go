@@ -37,7 +37,7 @@ func (k *Kind) End(ctx context.Context, start clock.Ticks, p unsafe.Pointer) {
 		}
 		percpu.Unpin(cpu)
 	}
-	k.emit(ctx, routes, k.Class, start, end, length, 0, p)
+	k.emit(ctx, routes, k.Class, start, end, length, nil, p)
 }
 
 // Instant records a moment, which no threshold applies to.
@@ -46,14 +46,14 @@ func (k *Kind) End(ctx context.Context, start clock.Ticks, p unsafe.Pointer) {
 func (k *Kind) Instant(ctx context.Context, p unsafe.Pointer) {
 	if routes := k.routes(); routes != nil {
 		now := clock.Now()
-		k.emit(ctx, routes, k.Class, now, now, math.MaxInt64, 0, p)
+		k.emit(ctx, routes, k.Class, now, now, math.MaxInt64, nil, p)
 	}
 }
 
 // Interval records an interval that ended at some time in the past.
 func (k *Kind) Interval(ctx context.Context, class Class, start, end clock.Ticks, p unsafe.Pointer) {
 	if routes, length := k.routes(), max(end-start, 0); routes != nil && length >= routes.threshold {
-		k.emit(ctx, routes, class, start, end, length, 0, p)
+		k.emit(ctx, routes, class, start, end, length, nil, p)
 	}
 }
 
@@ -80,14 +80,41 @@ func copyFlat(body []uint64, p unsafe.Pointer) {
 	}
 }
 
+// An emission is what all the records of one event share.
+type emission struct {
+	header    uint64
+	body      int // words
+	worker    *Worker
+	span      parentSpan
+	addresses []uintptr
+	trim      stack.Trim
+}
+
 // emit writes a record to each sink whose threshold is at most length. where is the
 // event's stack, if it is not the caller's.
-func (k *Kind) emit(ctx context.Context, routes *routes, class Class, start, end, length clock.Ticks, where stack.ID, p unsafe.Pointer) {
-	var span [spanWords]uint64
-	var worker *Worker
-	var header uint64
-	var body, extra int
+func (k *Kind) emit(ctx context.Context, routes *routes, class Class, start, end, length clock.Ticks, where *stack.Stack, p unsafe.Pointer) {
+	if routes.stack && where == nil && k.source == nil {
+		k.emitWithCaller(ctx, routes, class, start, end, length, p)
+		return
+	}
+	var e emission
+	e.addresses, e.trim = where.Addresses()
+	k.write(ctx, &e, nil, routes, class, start, end, length, p)
+}
+
+// emitWithCaller is a function of its own so that other events do not pay for clearing its buffer.
+//
+//go:noinline
+func (k *Kind) emitWithCaller(ctx context.Context, routes *routes, class Class, start, end, length clock.Ticks, p unsafe.Pointer) {
+	var buffer [stack.MaxDepth]uintptr
+	k.write(ctx, &emission{trim: stack.TrimLibrary}, buffer[:], routes, class, start, end, length, p)
+}
+
+// write does emit's work. If buffer is not nil, the caller's stack is captured there when a sink keeps the event.
+func (k *Kind) write(ctx context.Context, e *emission, buffer []uintptr, routes *routes, class Class, start, end, length clock.Ticks, p unsafe.Pointer) {
 	var kept bool
+	var id ID // of the record that was written last
+	addresses := e.addresses
 	for i := range routes.list {
 		route := &routes.list[i]
 		if !route.twin {
@@ -96,24 +123,18 @@ func (k *Kind) emit(ctx context.Context, routes *routes, class Class, start, end
 		if !kept {
 			continue
 		}
-		if header == 0 { // the first to keep it
-			header, body = uint64(k.Index)<<32, k.bodyWords(p)
-			if ctx != nil && !isBackground(ctx) {
-				if flags := readSpan(ctx, &span); flags != 0 {
-					header, extra = header|flags, spanWords
-				}
-				if worker = k.readWorker(ctx); worker != nil {
-					header, extra = header|flagWorker, extra+worker.words()
-				}
-			}
-			header += uint64(headerWords + body + extra)
+		if e.header == 0 {
+			k.describe(ctx, e, p)
 		}
-		header := header
+		header := e.header
 		if route.stack {
-			if where == 0 && k.source == nil {
-				where = stack.Here()
+			if buffer != nil && addresses == nil {
+				addresses = buffer[:stack.Walk(buffer)]
 			}
-			header += flagStack + 1
+			header += flagStack + uint64(len(addresses)) + 1
+		}
+		if route.twin {
+			header += flagID + 1
 		}
 
 		cpu, words := percpu.Pin(), int(header&lengthMask)
@@ -121,36 +142,76 @@ func (k *Kind) emit(ctx context.Context, routes *routes, class Class, start, end
 		if l == nil {
 			l = route.sink.extend(cpu, class)
 		}
-		if l != nil {
-			r := l.next(words)
-			r[0] = header
-			r[1], r[2] = stamps(start, end)
-			if r = r[headerWords:]; k.flat {
-				copyFlat(r[:body], p)
-			} else {
-				k.encode(r[:body], p)
-			}
-			if len(r) > body {
-				putExtras(r, body, uint32(header), worker, uint64(where), &span)
-			}
-			l.publish(words)
+		if l == nil {
+			id = 0
+			percpu.Unpin(cpu)
+			continue
 		}
+		r := l.next(words)
+		r[0] = header
+		r[1], r[2] = stamps(start, end)
+		r = r[headerWords:]
+		if k.flat {
+			copyFlat(r[:e.body], p)
+		} else {
+			k.encode(r[:e.body], p)
+		}
+		if len(r) > e.body {
+			e.putExtras(r, uint32(header), addresses, id)
+		}
+		id = l.nextID()
+		l.publish(words)
 		percpu.Unpin(cpu)
 	}
 }
 
-// putExtras writes what follows the first n words of body.
-func putExtras(body []uint64, n int, flags uint32, worker *Worker, stack uint64, span *[spanWords]uint64) {
+// describe reads the context and measures the fields, for the first sink that keeps the event.
+func (k *Kind) describe(ctx context.Context, e *emission, p unsafe.Pointer) {
+	e.body = k.bodyWords(p)
+	e.header = uint64(k.Index)<<32 + uint64(headerWords+e.body)
+	if ctx == nil || isBackground(ctx) {
+		return
+	}
+	flags, words := e.span.read(ctx)
+	e.header += flags + uint64(words)
+	e.worker = k.readWorker(ctx)
+	if e.worker != nil {
+		e.header += flagWorker + uint64(e.worker.words())
+	}
+}
+
+// putExtras writes what follows the fields.
+func (e *emission) putExtras(body []uint64, flags uint32, addresses []uintptr, id ID) {
+	n := e.body
 	if flags&flagWorker != 0 {
-		word := putText(body, 8*n, worker.Name, MaxString)
-		n += worker.words()
-		body[n-2], body[n-1] = word, worker.ID
+		n = e.worker.put(body, n)
 	}
 	if flags&flagStack != 0 {
-		body[n] = stack
-		n++
+		body[n+len(addresses)] = putStack(body, n, addresses, e.trim)
+		n += len(addresses) + 1
+	}
+	if flags&flagState != 0 {
+		appendState(asBytes(body)[8*n:8*n], e.span.state)
+		n = putStateWord(body, n, e.span.stateBytes)
 	}
 	if flags&flagSpan != 0 {
-		*(*[spanWords]uint64)(body[n:]) = *span
+		*(*[spanWords]uint64)(body[n:]) = e.span.ids
 	}
+	if flags&flagID != 0 {
+		body[len(body)-1] = uint64(id)
+	}
+}
+
+// put writes the worker at a word offset, and returns the offset after it.
+func (w *Worker) put(body []uint64, offset int) int {
+	end := offset + w.words()
+	body[end-2], body[end-1] = putText(body, 8*offset, w.Name, MaxString), w.ID
+	return end
+}
+
+// putStateWord follows a tracestate's bytes, which are at a word offset, and returns the offset after the word.
+func putStateWord(body []uint64, offset, bytes int) int {
+	end := offset + (bytes+7)/8 + 1
+	body[end-1] = uint64(8*offset)<<32 | uint64(bytes)
+	return end
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 	"unicode/utf8"
 	"unsafe"
+
+	"github.com/fermata-go/fermata/internal/stack"
 )
 
 // A record is a sequence of 64-bit words:
@@ -13,11 +15,15 @@ import (
 //	header   kind id<<32 | flags<<24 | length in words
 //	start    ticks
 //	end      ticks
-//	body     a word per field (two for a time), then the strings' bytes;
-//	         a string's word is its byte offset in the body<<32 | its length
+//	body     a word per field (two for a time), the stacks' addresses, then the strings' bytes
 //	worker   its name's bytes, a string's word for them, and its id, if flagWorker
-//	stack    a stack.ID, if flagStack
+//	stack    its addresses, and a stack's word for them, if flagStack
+//	state    the tracestate's bytes, and a string's word for them, if flagState
 //	span     trace id and span id, if flagSpan
+//	id       the ID that the record has in the ring, if flagID
+//
+// A string's word is its byte offset in the body<<32 | its length. A stack's word is its word
+// offset<<32 | its trim<<16 | its length; or, in a record from a file, its place in Schema.Stacks.
 const (
 	headerWords = 3
 	spanWords   = 3
@@ -27,7 +33,12 @@ const (
 	flagStack   = 1 << 25
 	flagSampled = 1 << 26
 	flagRandom  = 1 << 27
-	flagWorker  = 1 << 28
+	flagRemote  = 1 << 28
+	flagWorker  = 1 << 29
+	flagState   = 1 << 30
+	flagID      = 1 << 31
+
+	spanFlags = flagSampled | flagRandom | flagRemote
 )
 
 const (
@@ -51,6 +62,14 @@ func kept(s string, limit int) string {
 	return s[:n]
 }
 
+// Cut returns s, or if that is longer than limit, its start and CutMark in at most limit bytes.
+func Cut(s string, limit int) string {
+	if len(s) <= limit {
+		return s
+	}
+	return kept(s, limit-len(CutMark)) + CutMark
+}
+
 // textLimit returns how many bytes are kept of each string of the struct at p.
 func (s *Schema) textLimit(p unsafe.Pointer) int {
 	if len(s.strings) > maxStrings && s.textBytes(p, MaxString) > maxStrings*MaxString {
@@ -68,10 +87,26 @@ func (s *Schema) textBytes(p unsafe.Pointer, limit int) (n int) {
 
 // bodyWords returns the room that the struct at p needs.
 func (s *Schema) bodyWords(p unsafe.Pointer) int {
-	if len(s.strings) == 0 {
+	if len(s.strings)+len(s.stacks) == 0 {
 		return s.words
 	}
-	return s.words + (s.textBytes(p, s.textLimit(p))+7)/8
+	return s.words + s.addressWords(p) + (s.textBytes(p, s.textLimit(p))+7)/8
+}
+
+func (s *Schema) addressWords(p unsafe.Pointer) (n int) {
+	for _, offset := range s.stacks {
+		addresses, _ := (*(**stack.Stack)(unsafe.Add(p, offset))).Addresses()
+		n += len(addresses)
+	}
+	return n
+}
+
+// putStack writes addresses at a word offset in body, and returns the stack's word.
+func putStack(body []uint64, offset int, addresses []uintptr, trim stack.Trim) uint64 {
+	for i, address := range addresses {
+		body[offset+i] = uint64(address)
+	}
+	return uint64(offset)<<32 | uint64(trim)<<16 | uint64(len(addresses))
 }
 
 // room returns how many bytes putText may write.
@@ -94,14 +129,18 @@ func putText(body []uint64, offset int, text string, limit int) uint64 {
 
 // encode writes the struct at p to body, whose length came from bodyWords.
 func (s *Schema) encode(body []uint64, p unsafe.Pointer) {
-	used, limit := 8*s.words, s.textLimit(p)
+	stackAt, textAt, limit := s.words, 8*(s.words+s.addressWords(p)), s.textLimit(p)
 	for i := range s.Fields {
 		f := &s.Fields[i]
 		at := unsafe.Add(p, f.offset)
 		switch f.Type {
 		case String:
-			body[f.Word] = putText(body, used, *(*string)(at), limit)
-			used += int(uint32(body[f.Word]))
+			body[f.Word] = putText(body, textAt, *(*string)(at), limit)
+			textAt += int(uint32(body[f.Word]))
+		case Stack:
+			addresses, trim := (*(**stack.Stack)(at)).Addresses()
+			body[f.Word] = putStack(body, stackAt, addresses, trim)
+			stackAt += len(addresses)
 		case Time:
 			t := (*time.Time)(at)
 			body[f.Word], body[f.Word+1] = uint64(t.Unix()), uint64(t.Nanosecond())

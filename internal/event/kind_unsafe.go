@@ -40,6 +40,7 @@ type Kind struct {
 // routes is an immutable list of the sinks that want a kind.
 type routes struct {
 	threshold clock.Ticks // the least in list
+	stack     bool        // any in list wants it
 	list      []route
 	sole      *Sink // the only one, if the kind is flat and no stack or throttle is wanted
 }
@@ -49,7 +50,7 @@ type route struct {
 	threshold clock.Ticks
 	stack     bool
 	throttle  *throttle // nil if there is none
-	twin      bool      // it keeps just what the route before it does
+	twin      bool      // it keeps just what the route before it does, with that record's ID
 }
 
 func (k *Kind) routes() *routes { return (*routes)(atomic.LoadPointer(&k.Routes)) }
@@ -65,6 +66,7 @@ func (k *Kind) newRoutes(list []route) *routes {
 	r := &routes{threshold: list[0].threshold, list: list}
 	for _, route := range list {
 		r.threshold = min(r.threshold, route.threshold)
+		r.stack = r.stack || route.stack
 	}
 	if len(list) == 1 && k.flat && !list[0].stack && list[0].throttle == nil {
 		r.sole = list[0].sink

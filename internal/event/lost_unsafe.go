@@ -47,7 +47,7 @@ func (s *Sink) ReportLosses() {
 			return // until there is room for the event
 		}
 		if fields := (LostFields{dropped - l.reported, "buffer full"}); l.wanted.Load() {
-			lostKind.emit(context.Background(), lostKind.newRoutes([]route{{sink: s}}), Stop, l.checked, now, math.MaxInt64, 0, unsafe.Pointer(&fields))
+			lostKind.emit(context.Background(), lostKind.newRoutes([]route{{sink: s}}), Stop, l.checked, now, math.MaxInt64, nil, unsafe.Pointer(&fields))
 		}
 		l.reported = dropped
 	}
@@ -57,4 +57,14 @@ func (s *Sink) ReportLosses() {
 // LostRecord returns an events.lost record, for a reader that lost them itself.
 func LostRecord(start, end time.Time, fields LostFields) Record {
 	return new(Arena).Assemble(&lostKind.Schema, start.UnixNano(), max(end.Sub(start), 0), []uint64{fields.Count, 0}, [][]byte{[]byte(fields.Reason)}, nil)
+}
+
+// Note writes an instant to this sink and its twin alone, whatever their settings.
+func (s *Sink) Note(k *Kind, p unsafe.Pointer) {
+	list := []route{{sink: s}}
+	if s.twin != nil {
+		list = append(list, route{sink: s.twin, twin: true})
+	}
+	now := clock.Now()
+	k.emit(context.Background(), k.newRoutes(list), k.Class, now, now, math.MaxInt64, nil, p)
 }

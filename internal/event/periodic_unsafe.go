@@ -33,7 +33,7 @@ type Emitter struct {
 }
 
 // Emit records the value at p, whatever the threshold.
-func (e *Emitter) Emit(start, end clock.Ticks, where stack.ID, p unsafe.Pointer) {
+func (e *Emitter) Emit(start, end clock.Ticks, where *stack.Stack, p unsafe.Pointer) {
 	e.kind.emit(context.Background(), e.routes.Load(), e.kind.Class, start, end, math.MaxInt64, where, p)
 }
 

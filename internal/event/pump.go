@@ -19,14 +19,30 @@ import (
 // pumpPeriod is how long a record can wait in a block that never fills.
 const pumpPeriod = 100 * time.Millisecond
 
+// An Urgency says why a pump drains.
+type Urgency uint8
+
+// The urgencies, from the least.
+const (
+	Routine Urgency = iota // a block has filled, or time has passed
+	Flushed                // someone waits for the records
+	Durable                // and wants them to outlast a crash of the machine
+)
+
+// A Drained is called after each batch, empty ones too, with the time before which that batch's
+// records ended. Its error is returned to those who waited for the batch.
+type Drained func(upTo time.Time, urgency Urgency) error
+
 // A Pump is a goroutine that drains one sink into one function.
 type Pump struct {
 	sink    *Sink
 	reader  *Reader
-	handle  func(Record)
-	drained func(upTo time.Time)
+	handle  func(Record, ID)
+	drained Drained // may be nil
 
-	flushes   chan chan struct{}
+	mu   sync.Mutex
+	next *drain // guarded by mu; all who flush before it begins share it
+
 	closing   chan struct{}
 	close     sync.Once
 	done      chan struct{}
@@ -38,27 +54,41 @@ type Pump struct {
 	delivered percpu.Counter
 }
 
-// StartPump passes the records that selector wants to handle. If drained is not
-// nil it is called on the same goroutine after each batch, empty ones too, with the time
-// before which that batch's records ended.
-func StartPump(selector Selector, handle func(Record), drained func(upTo time.Time)) *Pump {
+// A drain is one batch. The pump makes it, so that a caller in a testing/synctest bubble lends the pump no channel.
+type drain struct {
+	urgency  Urgency
+	last     bool
+	err      error // written before finished is closed
+	finished chan struct{}
+}
+
+// StartPump passes the records that selector wants to handle, and calls drained on the same goroutine.
+func StartPump(selector Selector, handle func(Record, ID), drained Drained) *Pump {
 	sink := NewSink()
 	sink.Select(selector)
 	return sink.Pump(handle, drained)
 }
 
-// Pump is StartPump for a sink whose wishes are set by the caller.
-func (s *Sink) Pump(handle func(Record), drained func(upTo time.Time)) *Pump {
+// Pump is StartPump for a sink whose selector is set by the caller.
+func (s *Sink) Pump(handle func(Record, ID), drained Drained) *Pump {
 	p := &Pump{
 		sink: s, reader: NewReader(s), handle: handle, drained: drained,
-		flushes: make(chan chan struct{}), closing: make(chan struct{}), done: make(chan struct{}),
+		next: &drain{finished: make(chan struct{})}, closing: make(chan struct{}), done: make(chan struct{}),
 	}
-	go p.run(nil)
+	go p.run(p.beginDrain())
 	return p
 }
 
-// run drains, closes finished if it is not nil, and waits for a reason to drain again.
-func (p *Pump) run(finished chan struct{}) {
+func (p *Pump) beginDrain() *drain {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	d := p.next
+	p.next = &drain{finished: make(chan struct{})}
+	return d
+}
+
+// run does the drain d, and then one more each time that there is a reason to.
+func (p *Pump) run(d *drain) {
 	p.goroutine.Store(new(goroutineName()))
 	returned := false
 	defer func() {
@@ -70,61 +100,67 @@ func (p *Pump) run(finished chan struct{}) {
 		p.logged.Do(func() {
 			slog.Error("fermata: an event subscriber panicked or exited; delivery goes on", "panic", cause, "stack", string(debug.Stack()))
 		})
-		go p.run(finished)
+		go p.run(d)
 	}()
 	ticker := time.NewTicker(pumpPeriod)
 	defer ticker.Stop()
 	for {
 		p.sink.ReportLosses()
-		if upTo := p.reader.Drain(p.deliver); p.drained != nil {
-			p.drained(upTo)
+		upTo := p.reader.Drain(p.deliver)
+		if p.drained != nil {
+			d.err = p.drained(upTo, d.urgency)
 		}
-		if finished != nil {
-			close(finished)
-		}
-		if returned = finished == p.done; returned {
+		close(d.finished)
+		if d.last {
+			returned = true
+			close(p.done)
 			return
 		}
-		finished = nil
-		select {
-		case <-p.sink.Filled:
-		case <-ticker.C:
-			p.sink.Trim()
-		case finished = <-p.flushes:
-		case <-p.closing:
-			p.sink.AwaitSources()
-			finished = p.done
-		}
+		last := p.awaitReason(ticker)
+		d = p.beginDrain()
+		d.last = last
 	}
 }
 
-func (p *Pump) deliver(r Record) bool {
+// awaitReason waits for a reason to drain, and reports whether that is the pump's closing.
+func (p *Pump) awaitReason(ticker *time.Ticker) (last bool) {
+	select {
+	case <-p.sink.due:
+	case <-ticker.C:
+		p.sink.Trim()
+	case <-p.closing:
+		p.sink.AwaitSources()
+		return true
+	}
+	return false
+}
+
+func (p *Pump) deliver(r Record, id ID) bool {
 	if p.abandoned.Load() {
 		return false
 	}
 	p.delivered.Store(p.delivered.Load() + 1)
-	p.handle(r)
+	p.handle(r, id)
 	return true
 }
 
 // Select changes what the pump's sink wants, unless it has been closed.
 func (p *Pump) Select(selector Selector) { p.sink.Select(selector) }
 
-// Flush waits for a drain that begins after the call.
-func (p *Pump) Flush(ctx context.Context) error {
+// Flush waits for a drain that begins after the call, or for the last.
+func (p *Pump) Flush(ctx context.Context, urgency Urgency) error {
 	if p.calledFromHandle() {
 		return errors.New("events: Flush called from the subscription's own function")
 	}
-	finished := make(chan struct{})
+	p.mu.Lock()
+	d := p.next
+	d.urgency = max(d.urgency, urgency)
+	p.mu.Unlock()
+	wake.Signal(p.sink.due)
 	select {
-	case p.flushes <- finished:
+	case <-d.finished:
+		return d.err
 	case <-p.done:
-		return nil
-	case <-ctx.Done():
-		return fmt.Errorf("events: Flush: %w", ctx.Err())
-	}
-	select {
-	case <-finished:
 		return nil
 	case <-ctx.Done():
 		return fmt.Errorf("events: Flush: %w", ctx.Err())
@@ -179,10 +215,11 @@ func goroutineName() string {
 	return string(name)
 }
 
-// Closing returns the context that a Close works within. That is a second's worth if ctx
-// has been cancelled already, as a signal's is by the time that a deferred Close runs.
+// Closing returns the context that a Close works within. That is a second's worth if ctx has
+// already ended, as a signal's or a timed-out job's has by the time that a deferred Close runs.
 func Closing(ctx context.Context) (context.Context, context.CancelFunc) {
-	if errors.Is(ctx.Err(), context.Canceled) {
+	deadline, limited := ctx.Deadline()
+	if ctx.Err() != nil || limited && time.Until(deadline) <= 0 {
 		return context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	}
 	return ctx, func() {}

@@ -22,7 +22,7 @@ type cursor struct {
 	pool     *pool
 	block    *block
 	at, used int
-	order    uint64      // of a ring's block in its lane, for clocks too coarse to tell
+	id       ID          // of the record at the cursor, or 0 unless it is a ring's; it also orders a lane's blocks when times are equal
 	end      clock.Ticks // of the record at the cursor
 }
 
@@ -35,7 +35,7 @@ func NewReader(s *Sink) *Reader { return &Reader{sink: s} }
 // Lanes are merged by end time, and records that end after the call began are
 // left for the next. That keeps a goroutine's events in order even when it moves
 // between lanes: if one ended before the cut-off, all before it were published.
-func (r *Reader) Drain(yield func(Record) bool) (cutoff time.Time) {
+func (r *Reader) Drain(yield func(Record, ID) bool) (cutoff time.Time) {
 	scale := clock.Sync()
 	if r.cutoff == 0 {
 		r.cutoff = clock.Now()
@@ -47,7 +47,7 @@ func (r *Reader) Drain(yield func(Record) bool) (cutoff time.Time) {
 }
 
 // merge passes on the ready records up to cutoff, each by the scale of its time.
-func (r *Reader) merge(scales []*clock.Scale, cutoff clock.Ticks, yield func(Record) bool) {
+func (r *Reader) merge(scales []*clock.Scale, cutoff clock.Ticks, yield func(Record, ID) bool) {
 	kinds, scale := allKinds(), scales[0]
 	for len(r.ready) > 0 {
 		c := r.ready[0]
@@ -62,6 +62,12 @@ func (r *Reader) merge(scales []*clock.Scale, cutoff clock.Ticks, yield func(Rec
 		header, start := words[0], clock.Ticks(words[1])
 		words = words[headerWords : header&lengthMask]
 		c.at += headerWords + len(words)
+		id := c.id
+		if id != 0 {
+			c.id++
+		} else if header&flagID != 0 {
+			id, words = ID(words[len(words)-1]), words[:len(words)-1]
+		}
 		if int(header>>32) >= len(kinds) {
 			kinds = allKinds()
 		}
@@ -74,7 +80,7 @@ func (r *Reader) merge(scales []*clock.Scale, cutoff clock.Ticks, yield func(Rec
 		} else if len(r.ready) > 1 {
 			heap.Fix(&r.ready, 0)
 		}
-		if !yield(record) {
+		if !yield(record, id) {
 			return
 		}
 	}
@@ -125,7 +131,7 @@ type cursorHeap []*cursor
 
 func (h cursorHeap) Len() int { return len(h) }
 func (h cursorHeap) Less(i, j int) bool {
-	return h[i].end < h[j].end || h[i].end == h[j].end && h[i].order < h[j].order
+	return h[i].end < h[j].end || h[i].end == h[j].end && h[i].id < h[j].id
 }
 func (h cursorHeap) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
 func (h *cursorHeap) Push(c any)   { *h = append(*h, c.(*cursor)) }

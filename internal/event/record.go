@@ -53,6 +53,8 @@ func (r Record) SpanContext() trace.SpanContext {
 	}
 	c := trace.SpanContextConfig{TraceID: r.TraceID(), TraceFlags: trace.TraceFlags(r.flags() & (flagSampled | flagRandom) / flagSampled)}
 	binary.LittleEndian.PutUint64(c.SpanID[:], r.body()[len(r.body())-1])
+	c.Remote = r.flags()&flagRemote != 0
+	c.TraceState, _ = trace.ParseTraceState(r.state()) // one that is not valid is left out, as on the wire
 	return trace.NewSpanContext(c)
 }
 
@@ -72,7 +74,8 @@ func (r Record) HasSpan() bool { return r.flags()&flagSpan != 0 }
 // UnixNano returns the start and end.
 func (r Record) UnixNano() (start, end int64) { return r.start, r.start + int64(r.length) }
 
-// beforeSpan returns the body up to the span.
+// The extras are found from the end of the body: each of these returns the body up to one of them.
+
 func (r Record) beforeSpan() []uint64 {
 	if r.flags()&flagSpan != 0 {
 		return r.body()[:len(r.body())-spanWords]
@@ -80,21 +83,69 @@ func (r Record) beforeSpan() []uint64 {
 	return r.body()
 }
 
-// StackIndex returns the stack's place in the schema's Stacks or the process's, or 0.
-func (r Record) StackIndex() uint64 {
+func (r Record) beforeState() []uint64 {
+	body := r.beforeSpan()
+	if r.flags()&flagState != 0 {
+		return body[:body[len(body)-1]>>32/8]
+	}
+	return body
+}
+
+func (r Record) beforeStack() []uint64 {
+	body := r.beforeState()
+	switch {
+	case r.flags()&flagStack == 0:
+		return body
+	case r.schema.Bare != nil:
+		return body[:len(body)-1]
+	}
+	return body[:body[len(body)-1]>>32]
+}
+
+func (r Record) state() string {
+	if r.flags()&flagState == 0 {
+		return ""
+	}
+	body := r.beforeSpan()
+	return text(body, body[len(body)-1])
+}
+
+func (r Record) stackWord() uint64 {
 	if r.flags()&flagStack == 0 {
 		return 0
 	}
-	body := r.beforeSpan()
+	body := r.beforeState()
 	return body[len(body)-1]
 }
 
-// Stack returns where the event ended, or "" if that was not asked for.
-func (r Record) Stack() string {
-	if i := r.StackIndex(); i == 0 || r.schema.Stacks == nil {
-		return stack.ID(i).String()
+// Stack returns where the event ended, or nil if that was not asked for.
+func (r Record) Stack() *stack.Stack { return r.StackAt(r.stackWord()) }
+
+// StackField reads a Stack field. A nil field, or one of another type, reads as nil.
+func (r Record) StackField(f *Field) *stack.Stack {
+	if f == nil || f.Type != Stack {
+		return nil
 	}
-	return r.schema.Stacks[r.StackIndex()-1]
+	return r.StackAt(r.body()[f.Word])
+}
+
+// StackAt returns the stack that one of the record's words stands for, or nil.
+func (r Record) StackAt(word uint64) *stack.Stack {
+	if schema := r.Schema(); schema.Bare != nil {
+		if word-1 < uint64(len(schema.Stacks)) {
+			return schema.Stacks[word-1]
+		}
+		return nil
+	}
+	length := int(uint16(word))
+	if length == 0 {
+		return nil
+	}
+	var addresses [stack.MaxAddresses]uintptr
+	for i, address := range r.body()[word>>32:][:length] {
+		addresses[i] = uintptr(address)
+	}
+	return stack.FromAddresses(addresses[:length], stack.Trim(word>>16))
 }
 
 // contextWorker returns the worker of the context that the event ended with.
@@ -102,10 +153,7 @@ func (r Record) contextWorker() Worker {
 	if r.flags()&flagWorker == 0 {
 		return Worker{}
 	}
-	body := r.beforeSpan()
-	if r.flags()&flagStack != 0 {
-		body = body[:len(body)-1]
-	}
+	body := r.beforeStack()
 	return Worker{body[len(body)-1], text(body, body[len(body)-2])}
 }
 
@@ -181,6 +229,8 @@ func (r Record) Value(f *Field) any {
 		return time.Duration(r.Int(f))
 	case Time:
 		return r.Time(f)
+	case Stack:
+		return r.StackField(f).String()
 	default:
 		return r.Int(f)
 	}

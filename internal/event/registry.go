@@ -39,7 +39,7 @@ func Define(name string, t reflect.Type, class Class, defaults Setting, source f
 	}
 	registry.Lock()
 	defer registry.Unlock()
-	key := strings.ToLower(name)
+	key := strings.ToLower(schema.Name)
 	if k := registry.byName[key]; k != nil {
 		if k.Name != name || k.goType != t || k.defaults != defaults || source != nil {
 			panic(fmt.Sprintf("events: Define %q: %q is already defined, as %v", name, k.Name, k.goType))

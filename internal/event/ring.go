@@ -33,7 +33,7 @@ var shares = [Classes]int{General: 8, Wait: 3, Pause: 2, Stop: 3}
 
 type ringBlock struct {
 	pins     atomic.Int32 // recycling while it is being made ready for a lane
-	order    uint64       // written while recycling
+	first    ID           // of its first record; written while recycling
 	slot     int
 	sealedAt clock.Ticks
 }
@@ -70,7 +70,7 @@ func (r *ring) replace(l *lane, class Class) *block {
 		b = newBlock()
 		b.slot = slot
 	}
-	b.order = l.written.Load()
+	b.first = l.nextID()
 	b.used.Store(0)
 	b.pins.Store(0)
 	r.blocks[b.slot].Store(b)
@@ -132,10 +132,10 @@ func (s *Sink) Snapshot() *Snapshot {
 
 // Each passes on the records in order, until yield returns false. scales are those that
 // have been in use, oldest first.
-func (snap *Snapshot) Each(scales []*clock.Scale, yield func(Record) bool) {
+func (snap *Snapshot) Each(scales []*clock.Scale, yield func(Record, ID) bool) {
 	var r Reader
 	for _, b := range snap.pinned {
-		if c := (&cursor{block: b, order: b.order}); c.peek() {
+		if c := (&cursor{block: b, id: b.first}); c.peek() {
 			r.ready = append(r.ready, c)
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/fermata-go/fermata/internal/stack"
 )
 
 // The limits of a type.
@@ -26,6 +28,7 @@ const (
 	String
 	Duration
 	Time
+	Stack // only the library's events have one
 )
 
 // A Field describes one value of an event.
@@ -44,17 +47,18 @@ type Schema struct {
 	Fields []Field
 	Index  int // small, and the same for all records of a kind from one source
 
-	// Stacks are those that a file's records refer to, from 1. It is nil for live
-	// records, which refer to this process's.
-	Stacks []string
+	// These are nil for live records, which hold their own return addresses.
+	Stacks []*stack.Stack // those that the records of one chunk of a file refer to, from 1
+	Bare   *Schema        // the same schema with no stacks, which pins no chunk
 
 	words   int       // the length of a body without its strings' bytes
 	strings []uintptr // the offsets of the string fields
+	stacks  []uintptr // the offsets of the stack fields
 	flat    bool      // the struct's memory is already a body
 }
 
 func newSchema(name string, t reflect.Type) (Schema, error) {
-	s := Schema{Name: name, flat: t.Align() == 8 || t.Size() == 0}
+	s := Schema{Name: strings.Clone(name), flat: t.Align() == 8 || t.Size() == 0}
 	if name == "" || len(name) > MaxName || strings.ContainsFunc(name, func(r rune) bool { return !IsNameRune(r) }) {
 		return s, fmt.Errorf("a name is made of letters, digits and %q, and has at most %d bytes", namePunctuation, MaxName)
 	}
@@ -77,9 +81,13 @@ func newSchema(name string, t reflect.Type) (Schema, error) {
 			return s, fmt.Errorf("fields %s and %s would both be named %s", other, sf.Name, f.Name)
 		}
 		goNames[f.Name] = sf.Name
-		s.flat = s.flat && f.Type != String && sf.Type.Size() == 8 && sf.Offset == uintptr(8*s.words)
-		if s.Add(f); f.Type == String {
+		s.flat = s.flat && f.Type != String && f.Type != Stack && sf.Type.Size() == 8 && sf.Offset == uintptr(8*s.words)
+		s.Add(f)
+		switch f.Type {
+		case String:
 			s.strings = append(s.strings, sf.Offset)
+		case Stack:
+			s.stacks = append(s.stacks, sf.Offset)
 		}
 	}
 	if len(s.Fields) > MaxFields {
@@ -114,6 +122,8 @@ func fieldType(t reflect.Type) FieldType {
 		return Duration
 	case t == reflect.TypeFor[time.Time]():
 		return Time
+	case t == reflect.TypeFor[*stack.Stack]():
+		return Stack
 	case t.Kind() == reflect.Bool:
 		return Bool
 	case t.Kind() == reflect.String:

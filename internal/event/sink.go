@@ -22,8 +22,8 @@ type Sink struct {
 	shards [percpu.Max]atomic.Pointer[shard]
 	pools  [Classes]pool
 
-	// Filled is signalled when a block fills, or a record finds no room.
-	Filled chan struct{}
+	// due is signalled when a block fills, a record finds no room, or someone flushes.
+	due chan struct{}
 
 	ring      *ring         // not nil if it keeps the latest records for snapshots, and has no reader
 	unsharded atomic.Uint64 // records dropped for want of a percpu index
@@ -43,6 +43,7 @@ type lane struct {
 	tail  *block
 	words []uint64 // tail's
 	at    int
+	id    ID // of its first record
 
 	first   atomic.Pointer[block] // handed to the reader, which takes it once
 	written percpu.Counter
@@ -64,7 +65,7 @@ type pool struct {
 
 // NewSink returns a sink that wants nothing until Select. Blocks are made as needed.
 func NewSink() *Sink {
-	s := &Sink{Filled: make(chan struct{}, 1), made: clock.Now()}
+	s := &Sink{due: make(chan struct{}, 1), made: clock.Now()}
 	for class, n := range budgets {
 		s.pools[class].free = make(chan *block, n)
 		s.pools[class].unmade.Store(int32(n))
@@ -85,6 +86,9 @@ func (s *Sink) roomyLane(cpu int, class Class, words int) *lane {
 // next returns the place of the lane's next record.
 func (l *lane) next(words int) []uint64 { return l.words[l.at : l.at+words] }
 
+// nextID returns the ID of the lane's next record.
+func (l *lane) nextID() ID { return l.id + ID(l.written.Load()) }
+
 func (l *lane) publish(words int) {
 	l.at += words
 	l.written.Store(l.written.Load() + 1)
@@ -99,7 +103,11 @@ func (s *Sink) extend(cpu int, class Class) *lane {
 		return nil
 	}
 	if s.shards[cpu].Load() == nil {
-		s.shards[cpu].Store(new(shard))
+		sh := new(shard)
+		for class := range Classes {
+			sh.lanes[class].id = MakeID(uint64(1+cpu*int(Classes)+int(class)), 0)
+		}
+		s.shards[cpu].Store(sh)
 	}
 	l := &s.shards[cpu].Load().lanes[class]
 	var b *block
@@ -113,7 +121,7 @@ func (s *Sink) extend(cpu int, class Class) *lane {
 		if b = s.pools[class].take(); b != nil {
 			l.tail.next.Store(b)
 		}
-		wake.Signal(s.Filled)
+		wake.Signal(s.due)
 	}
 	if b == nil {
 		l.dropped.Store(l.dropped.Load() + 1)

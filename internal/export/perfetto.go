@@ -163,7 +163,7 @@ func (p *perfetto) add(r event.Record) {
 	if r.HasSpan() {
 		p.annotate(unused(r, "trace_id"), p.annotation[:0].text(annotationString, r.SpanContext().TraceID().String()))
 	}
-	if where := r.Stack(); where != "" {
+	if where := r.Stack().String(); where != "" {
 		p.annotate(unused(r, "stack"), p.annotation[:0].text(annotationString, where))
 	}
 	p.write(p.packet[:0].uint(packetTimestamp, uint64(start)).bytes(packetEvent, p.event))
@@ -197,6 +197,8 @@ func annotationValue(m message, r event.Record, f *event.Field) message {
 		return protowire.AppendFixed64(protowire.AppendTag(m, annotationDouble, protowire.Fixed64Type), math.Float64bits(r.Float(f)))
 	case event.String:
 		return m.text(annotationString, r.Text(f))
+	case event.Stack:
+		return m.text(annotationString, r.StackField(f).String())
 	case event.Time:
 		return m.text(annotationString, r.Time(f).Format(time.RFC3339Nano))
 	default:

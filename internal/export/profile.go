@@ -4,10 +4,11 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/fermata-go/fermata/internal/stack"
 
 	"github.com/google/pprof/profile"
 
@@ -25,7 +26,7 @@ func Pprof(w io.Writer, samples analysis.Samples, view analysis.View) error {
 		SampleType: []*profile.ValueType{{Type: sampleTypes[view], Unit: "nanoseconds"}}, Mapping: []*profile.Mapping{mapping},
 		TimeNanos: samples.Start.UnixNano(), DurationNanos: int64(samples.End.Sub(samples.Start)), Comments: samples.Notes(view),
 	}
-	functions, locations := map[[2]string]*profile.Function{}, map[runtime.Frame]*profile.Location{}
+	functions, locations := map[[2]string]*profile.Function{}, map[stack.Frame]*profile.Location{}
 	for _, s := range samples.Views[view] {
 		sample := &profile.Sample{Value: []int64{int64(s.Time)}, Label: map[string][]string{}}
 		for key, value := range map[string]string{"worker": s.Worker, "state": s.State} {

@@ -14,15 +14,20 @@ const (
 	endColumn
 	lengthColumn
 	extrasColumn
+	idColumn // not in version 1
 	sharedColumns
 )
 
-// The bits that say which extras an event has. The trace flags are above them.
+// The bits that say which extras an event has.
 const (
 	hasWorker = 1 << iota
 	hasStack
 	hasSpan
-	traceFlagsShift = iota
+	isSampled
+	isRandom
+	isRemote
+	hasState
+	knownExtras = iota // each higher bit stands for bytes that this release passes over
 )
 
 // ChunkSize is a good size for a chunk before compression.
@@ -34,8 +39,8 @@ type Encoder struct {
 	shared  [sharedColumns][]byte
 	types   []*typeEncoder // by the schema's index
 	used    []*typeEncoder // in this chunk
-	stacks  map[uint64]uint64
-	table   []byte // the stacks' texts
+	stacks  stackEncoder
+	ids     idEncoder
 	lastEnd int64
 	size    int
 	Events  int
@@ -52,13 +57,13 @@ type typeEncoder struct {
 
 type columnEncoder struct {
 	data  []byte
-	field *event.Field // if it is a string's
+	field *event.Field // if it is a string's or a stack's
 	word  uint64
 	text  string
 }
 
 // Size returns about how many bytes the chunk has before compression.
-func (e *Encoder) Size() int { return e.size }
+func (e *Encoder) Size() int { return e.size + e.stacks.size() }
 
 func (e *Encoder) typeOf(schema *event.Schema) *typeEncoder {
 	for len(e.types) <= schema.Index {
@@ -68,7 +73,7 @@ func (e *Encoder) typeOf(schema *event.Schema) *typeEncoder {
 	if t == nil {
 		t = &typeEncoder{schema: schema, columns: make([]columnEncoder, schema.Words())}
 		for i, f := range schema.Fields {
-			if f.Type == event.String {
+			if f.Type == event.String || f.Type == event.Stack {
 				t.columns[f.Word].field = &schema.Fields[i]
 			}
 		}
@@ -82,8 +87,8 @@ func (e *Encoder) typeOf(schema *event.Schema) *typeEncoder {
 	return t
 }
 
-// Add appends a live record.
-func (e *Encoder) Add(r event.Record) {
+// Add appends a record.
+func (e *Encoder) Add(r event.Record, id event.ID) {
 	t := e.typeOf(r.Schema())
 	start, end := r.UnixNano()
 	tag := uint64(t.number-1) << 1
@@ -95,12 +100,16 @@ func (e *Encoder) Add(r event.Record) {
 	e.shared[typeColumn] = binary.AppendUvarint(e.shared[typeColumn], tag)
 	e.shared[endColumn] = binary.AppendVarint(e.shared[endColumn], end-e.lastEnd)
 	e.shared[lengthColumn] = binary.AppendUvarint(e.shared[lengthColumn], uint64(end-start))
+	e.shared[idColumn] = e.ids.append(e.shared[idColumn], id)
 	e.lastEnd = end
 	e.size += 8
 	for i, word := range r.Words() {
 		c := &t.columns[i]
 		before := len(c.data)
 		if c.field == nil {
+			c.data, c.word = binary.AppendVarint(c.data, int64(word-c.word)), word
+		} else if c.field.Type == event.Stack {
+			word = e.stacks.add(r.StackAt(word))
 			c.data, c.word = binary.AppendVarint(c.data, int64(word-c.word)), word
 		} else if text := r.Text(c.field); text == c.text {
 			c.data = append(c.data, 0)
@@ -119,28 +128,24 @@ func appendText(b []byte, text string) []byte {
 func (e *Encoder) addExtras(r event.Record, x *event.Extras) {
 	b := e.shared[extrasColumn]
 	at := len(b)
-	b = append(b, x.TraceFlags<<traceFlagsShift)
+	b = append(b, x.SpanFlags*isSampled)
 	if x.Worker.ID != 0 {
 		b[at] |= hasWorker
 		b = appendText(binary.AppendUvarint(b, x.Worker.ID), x.Worker.Name)
 	}
 	if x.Stack != 0 {
 		b[at] |= hasStack
-		if e.stacks == nil {
-			e.stacks = map[uint64]uint64{}
-		}
-		if e.stacks[x.Stack] == 0 {
-			e.stacks[x.Stack] = uint64(len(e.stacks) + 1)
-			e.table = appendText(e.table, r.Stack())
-			e.size += len(r.Stack())
-		}
-		b = binary.AppendUvarint(b, e.stacks[x.Stack])
+		b = binary.AppendUvarint(b, e.stacks.add(r.StackAt(x.Stack)))
 	}
 	if x.Span[2] != 0 {
 		b[at] |= hasSpan
 		for _, word := range x.Span {
 			b = le.AppendUint64(b, word)
 		}
+	}
+	if x.State != "" {
+		b[at] |= hasState
+		b = appendText(b, x.State)
 	}
 	e.shared[extrasColumn] = b
 	e.size += len(b) - at
@@ -164,7 +169,7 @@ func (e *Encoder) Finish(info Info) (Chunk, error) {
 	for _, t := range e.used {
 		b = appendType(b, t.schema)
 	}
-	b = append(binary.AppendUvarint(b, uint64(len(e.stacks))), e.table...)
+	b = binary.AppendUvarint(e.stacks.moveTo(b), sharedColumns)
 	appendColumn := func(data *[]byte) {
 		b = append(binary.AppendUvarint(b, uint64(len(*data))), *data...)
 		*data = (*data)[:0]
@@ -180,14 +185,13 @@ func (e *Encoder) Finish(info Info) (Chunk, error) {
 		}
 		t.number = 0
 	}
-	clear(e.stacks)
-	e.used, e.table, e.lastEnd, e.size, e.Events = e.used[:0], e.table[:0], 0, 0, 0
+	e.used, e.ids.next, e.lastEnd, e.size, e.Events = e.used[:0], e.ids.next[:0], 0, 0, 0
 	e.payload, e.chunk = b, newChunk(e.chunk, b)
 	return e.chunk, nil
 }
 
 // Write writes a whole recording of the records that each yields.
-func Write(w io.Writer, info Info, each func(yield func(event.Record) bool)) (written int64, err error) {
+func Write(w io.Writer, info Info, each func(yield func(event.Record, event.ID) bool)) (written int64, err error) {
 	var e Encoder
 	var sequence uint32
 	flush := func(last bool) {
@@ -198,8 +202,9 @@ func Write(w io.Writer, info Info, each func(yield func(event.Record) bool)) (wr
 			written, sequence = written+int64(n), sequence+1
 		}
 	}
-	each(func(r event.Record) bool {
-		if e.Add(r); e.Size() >= ChunkSize {
+	each(func(r event.Record, id event.ID) bool {
+		e.Add(r, id)
+		if e.Size() >= ChunkSize {
 			flush(false)
 		}
 		return err == nil

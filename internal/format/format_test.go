@@ -16,18 +16,20 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/stack"
 )
 
 // sample returns a recording of three chunks, each with ten numbered events, and where the chunks end.
 func sample(t testing.TB) (file []byte, ends []int) {
-	schema := &event.Schema{Name: "test.event", Stacks: []string{"main.f\n\tf.go:1\n"}}
+	schema := &event.Schema{Name: "test.event", Stacks: []*stack.Stack{stack.FromFrames([]stack.Frame{{Function: "main.f", File: "f.go", Line: 1}})}, Bare: new(event.Schema)}
 	schema.Add(event.Field{Name: "n", Type: event.Int})
 	schema.Add(event.Field{Name: "text", Type: event.String})
+	schema.Add(event.Field{Name: "stack", Type: event.Stack})
 	var arena event.Arena
 	var e Encoder
 	for n := range 30 {
-		extras := &event.Extras{Worker: event.Worker{ID: 1, Name: "w"}, Stack: 1, Span: [3]uint64{1, 2, 3}}
-		e.Add(arena.Assemble(schema, int64(n), time.Duration(n), []uint64{uint64(n), 0}, [][]byte{[]byte("text")}, extras))
+		extras := &event.Extras{Worker: event.Worker{ID: 1, Name: "w"}, Stack: 1, Span: [3]uint64{1, 2, 3}, State: "a=b"}
+		e.Add(arena.Assemble(schema, int64(n), time.Duration(n), []uint64{uint64(n), 0, uint64(n % 2)}, [][]byte{[]byte("text")}, extras), event.MakeID(uint64(n%3), uint64(n/2)))
 		if n%10 == 9 {
 			chunk, err := e.Finish(Info{})
 			require.NoError(t, err)
@@ -42,9 +44,11 @@ func read(in io.Reader) (numbers []int64, err error) {
 	err = new(Reader).Read(in, func(r event.Record) bool {
 		numbers = append(numbers, r.Num("n"))
 		// Every accessor must be safe on whatever was read.
-		_, _, _ = r.Stack(), r.Worker(), r.SpanContext()
-		for _, f := range r.Schema().Fields {
-			_ = r.Value(&f)
+		for _, r := range []event.Record{r, r.Clone()} {
+			_, _, _ = r.Stack().String(), r.Worker(), r.SpanContext()
+			for _, f := range r.Schema().Fields {
+				_ = r.Value(&f)
+			}
 		}
 		return true
 	})
@@ -70,7 +74,7 @@ func TestCutAnywhere(t *testing.T) {
 	}
 	got, err := read(iotest.OneByteReader(bytes.NewReader(slices.Concat(file, file))))
 	require.NoError(t, err)
-	assert.Equal(t, chunks(0, 1, 2, 0, 1, 2), got)
+	assert.Equal(t, chunks(0, 1, 2), got, "each event comes once")
 }
 
 func TestDamagedAnywhere(t *testing.T) {
@@ -102,7 +106,7 @@ func TestWhatIsNotReadable(t *testing.T) {
 		"not a Fermata recording: it is empty": strings.NewReader(""),
 		"not a Fermata recording":              strings.NewReader(`{"json": true}`),
 		"not a Fermata":                        rand.NewChaCha8([32]byte{}), // which has no end
-		"newer format: version 2":              edited(t, func(h []byte) { le.PutUint16(h[versionAt:], 2) }),
+		"newer format: version 3":              edited(t, func(h []byte) { le.PutUint16(h[versionAt:], 3) }),
 		"claims 4294967295 bytes":              edited(t, func(h []byte) { le.PutUint32(h[rawAt:], 1<<32-1) }),
 		"chunk at byte 0 is damaged":           edited(t, func(h []byte) { le.PutUint32(h[rawAt:], 10) }),
 		"timeout":                              iotest.ErrReader(iotest.ErrTimeout),
@@ -131,12 +135,54 @@ func FuzzPayload(f *testing.F) {
 	file, ends := sample(f)
 	payload, err := decompressor().DecodeAll(file[headerSize:ends[0]], make([]byte, 0, ChunkSize))
 	require.NoError(f, err)
-	f.Add(payload)
-	f.Fuzz(func(t *testing.T, payload []byte) {
-		got, err := read(bytes.NewReader(newChunk(nil, payload).Number(0, true)))
+	f.Add(payload, false)
+	golden, err := os.ReadFile("testdata/v1.fermata")
+	require.NoError(f, err)
+	payload, err = decompressor().DecodeAll(golden[headerSize:], make([]byte, 0, ChunkSize))
+	require.NoError(f, err)
+	f.Add(payload, true)
+	f.Fuzz(func(t *testing.T, payload []byte, version1 bool) {
+		chunk := newChunk(nil, payload)
+		if version1 {
+			le.PutUint16(chunk[versionAt:], 1)
+		}
+		got, err := read(bytes.NewReader(chunk.Number(0, true)))
 		assert.LessOrEqual(t, len(got), len(payload))
 		if err != nil {
 			assert.ErrorIs(t, err, ErrIncomplete)
 		}
 	})
+}
+
+func TestWhatALaterReleaseAddsIsPassedOver(t *testing.T) {
+	got, err := read(edited(t, func(h []byte) { h[contentAt] = 9 }))
+	require.NoError(t, err)
+	assert.Equal(t, chunks(1, 2), got)
+}
+
+func TestAnEventIsNewExactlyIfItsIDIs(t *testing.T) {
+	schema := &event.Schema{Name: "test.event"}
+	schema.Add(event.Field{Name: "n", Type: event.Int})
+	for seed := range uint64(20) {
+		random, seen := rand.New(rand.NewPCG(seed, 0)), map[event.ID]bool{}
+		var file bytes.Buffer
+		var want []int64
+		var arena event.Arena
+		for range 6 {
+			_, err := Write(&file, Info{}, func(yield func(event.Record, event.ID) bool) {
+				for range 4 {
+					first := event.MakeID(random.Uint64N(2)*event.MaxSeries, random.Uint64N(3*pageIDs))
+					for id := first; id < first+pageIDs && yield(arena.Assemble(schema, 0, 0, []uint64{uint64(id)}, nil, nil), id); id++ {
+						if !seen[id] {
+							seen[id], want = true, append(want, int64(id))
+						}
+					}
+				}
+			})
+			require.NoError(t, err)
+		}
+		got, err := read(&file)
+		require.NoError(t, err)
+		require.True(t, slices.Equal(want, got), "seed %d", seed)
+	}
 }

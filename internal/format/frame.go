@@ -11,7 +11,7 @@ import (
 )
 
 // Version is the format that is written.
-const Version = 1
+const Version = 2
 
 // The errors that reading can end with, beside the source's own.
 var (
@@ -27,6 +27,7 @@ const magic = "\x89FERMATA"
 const (
 	versionAt    = 8
 	flagsAt      = 10
+	contentAt    = 11
 	sequenceAt   = 12
 	rawAt        = 16
 	storedAt     = 20
@@ -37,6 +38,9 @@ const (
 
 const (
 	flagLast = 1
+
+	// contentEvents is what a chunk holds, unless a later release has put something else beside the events.
+	contentEvents = 0
 
 	// maxPayload bounds a chunk, compressed or not, and so a reader's memory.
 	maxPayload = 8 << 20
@@ -61,6 +65,10 @@ var (
 
 func checksum(b []byte) uint32 { return crc32.Checksum(b, castagnoli) }
 
+func validHeader(header []byte) bool {
+	return string(header[:len(magic)]) == magic && le.Uint32(header[headerSumAt:]) == checksum(header[:headerSumAt])
+}
+
 // A Chunk is a header and a compressed payload, ready to be written once it is numbered.
 type Chunk []byte
 
@@ -76,9 +84,9 @@ func newChunk(buf, payload []byte) Chunk {
 
 // Number gives the chunk its place in a file, from 0, and returns its bytes.
 func (c Chunk) Number(sequence uint32, last bool) []byte {
-	le.PutUint16(c[flagsAt:], 0)
+	c[flagsAt] = 0
 	if last {
-		le.PutUint16(c[flagsAt:], flagLast)
+		c[flagsAt] = flagLast
 	}
 	le.PutUint32(c[sequenceAt:], sequence)
 	le.PutUint32(c[headerSumAt:], checksum(c[:headerSumAt]))

@@ -20,6 +20,9 @@ type Info struct {
 	From time.Time `json:"from"`
 	To   time.Time `json:"to"`
 
+	// Streamed is set in the files of a stream, and not in dumps.
+	Streamed bool `json:"streamed,omitempty"`
+
 	// Evicted has an entry for each class of event whose oldest made room for newer
 	// ones: "user", "task", "pause" or "safepoint". The class is whole after that time.
 	Evicted map[string]time.Time `json:"evicted,omitempty"`

@@ -7,42 +7,66 @@ import (
 	"encoding/json"
 	"io"
 	"math"
+	"math/bits"
 	"strings"
 	"time"
 
 	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/stack"
 )
 
 // The limits of a chunk's tables.
 const (
-	maxInfo   = 1 << 20
-	maxTypes  = 1 << 16 // also in all that one Reader reads
-	maxStacks = 1 << 16
-	maxText   = event.MaxString + len(event.CutMark)
+	maxInfo  = 1 << 20
+	maxTypes = 1 << 16 // also in all that one Reader reads
+	maxRuns  = 1 << 16
+	maxText  = event.MaxString + len(event.CutMark)
 )
 
-// A Reader reads recordings one after another, and gives each type one index in all of them.
+// A Reader reads files one after another. It passes on each event once, however many of them
+// have it, and gives each type one index in all of them.
 type Reader struct {
 	// OnChunk, if not nil, is called before a chunk's records. It returns false to end the reading.
 	OnChunk func(*Info) bool
 
-	indexes map[string]int // by a type's bytes
-	arena   event.Arena
+	types        map[string]*event.Schema // by a type's version and bytes; they have no stacks
+	runs         map[string]*run          // by the recorder's id
+	partialPages int                      // of all runs
+	files        int                      // begun so far
+	textStacks   map[string]*stack.Stack
+	arena        event.Arena
+}
+
+// A run is what has been read of one recorder's events.
+type run struct {
+	number  uint64             // how many runs came before it
+	pages   map[event.ID]*page // by an ID over pageIDs
+	windows []window           // in version 1, which has no IDs
 }
 
 // Read passes on the records of every whole chunk, until yield returns false. It then
 // returns nil, and otherwise an error if any part of the stream was not read.
 func (r *Reader) Read(in io.Reader, yield func(event.Record) bool) error {
-	s := &scanner{in: bufio.NewReaderSize(in, 64<<10)}
+	return r.ReadSection(in, 0, yield)
+}
+
+// ReadSection is Read for a stream that begins at an offset in its file.
+func (r *Reader) ReadSection(in io.Reader, offset int64, yield func(event.Record) bool) error {
+	s := &scanner{in: bufio.NewReaderSize(in, bufferSize), start: offset, offset: offset}
 	defer s.inflations[0].Wait()
 	defer s.inflations[1].Wait()
+	r.files++
 	next, err := s.next()
 	for next != nil {
 		chunk := next
 		next, err = s.next()
 		chunk.Wait()
-		d := &decoder{Reader: r}
-		if more := d.open(chunk.raw) && (r.OnChunk == nil || r.OnChunk(&d.info)) && d.each(yield); d.bad {
+		if chunk.first {
+			r.files++
+		}
+		d := &decoder{Reader: r, version: chunk.version}
+		more := d.open(chunk.raw) && (r.OnChunk == nil || r.OnChunk(&d.info)) && d.each(yield)
+		if d.bad {
 			s.note("the chunk at byte %d is damaged", chunk.at)
 		} else if !more {
 			return nil
@@ -54,11 +78,15 @@ func (r *Reader) Read(in io.Reader, yield func(event.Record) bool) error {
 // A decoder reads one chunk. A fault sets bad, and reads give zeros from then on.
 type decoder struct {
 	*Reader
-	bad    bool
-	info   Info
-	stacks []string
-	shared [sharedColumns]cursor
-	types  []typeDecoder
+	version    uint16
+	bad        bool
+	info       Info
+	run        *run
+	stacks     []*stack.Stack
+	shared     [sharedColumns]cursor
+	chunkTypes []typeDecoder
+	series     []seriesDecoder
+	covered    []window // in version 1, the times whose events have been read already
 }
 
 type column struct {
@@ -124,59 +152,95 @@ func (d *decoder) count(b *cursor, limit int) int {
 
 func (d *decoder) open(payload []byte) bool {
 	b := cursor{data: payload}
-	if json.Unmarshal(d.bytes(&b, maxInfo), &d.info) != nil {
+	if json.Unmarshal(d.bytes(&b, maxInfo), &d.info) != nil || !d.findRun() {
 		d.bad = true
+		return false
 	}
 	words := 0
 	for n := d.count(&b, maxTypes); n > 0 && !d.bad; n-- {
 		schema := d.schema(&b)
-		d.types = append(d.types, typeDecoder{schema: schema})
-		// A writer ends a chunk before its tables pass ChunkSize by much.
-		if words += schema.Words(); words > ChunkSize/2 {
-			d.bad = true
+		d.chunkTypes = append(d.chunkTypes, typeDecoder{schema: schema})
+		words += schema.Words()
+		d.bad = d.bad || words > ChunkSize/2 // a writer ends a chunk before its tables pass ChunkSize by much
+	}
+	shared := idColumn
+	if d.version == 1 {
+		d.readTextStacks(&b)
+		d.noteWindow()
+	} else {
+		d.readStacks(&b)
+		shared = d.count(&b, maxPayload)
+	}
+	for i := range shared {
+		if data := d.bytes(&b, maxPayload); i < sharedColumns {
+			d.shared[i].data = data
 		}
 	}
-	d.stacks = make([]string, d.count(&b, maxStacks))
-	for i := range d.stacks {
-		d.stacks[i] = string(d.bytes(&b, maxPayload))
+	for i := 0; i < len(d.chunkTypes) && !d.bad; i++ {
+		d.readColumns(&b, &d.chunkTypes[i])
 	}
-	for i := range d.shared {
-		d.shared[i].data = d.bytes(&b, maxPayload)
-	}
-	for i := 0; i < len(d.types) && !d.bad; i++ {
-		t := &d.types[i]
-		n := t.schema.Words()
-		t.schema.Stacks, t.columns, t.words = d.stacks, make([]column, n), make([]uint64, n)
-		for word := range t.columns {
-			t.columns[word].data = d.bytes(&b, maxPayload)
-		}
-		for _, f := range t.schema.Fields {
-			if f.Type == event.String {
-				t.columns[f.Word].isText, t.texts = true, append(t.texts, nil)
-			}
-		}
+	for i := range d.chunkTypes {
+		d.chunkTypes[i].schema.Stacks = d.stacks
 	}
 	return !d.bad
 }
 
+// findRun reports false past the limit of runs.
+func (d *decoder) findRun() bool {
+	if d.runs == nil {
+		d.runs = map[string]*run{}
+	}
+	d.run = d.runs[d.info.ID]
+	if d.run == nil && len(d.runs) < maxRuns {
+		d.run = &run{number: uint64(len(d.runs)), pages: map[event.ID]*page{}}
+		d.runs[d.info.ID] = d.run
+	}
+	return d.run != nil
+}
+
+func (d *decoder) readColumns(b *cursor, t *typeDecoder) {
+	n := t.schema.Words()
+	t.columns, t.words = make([]column, n), make([]uint64, n)
+	for word := range t.columns {
+		t.columns[word].data = d.bytes(b, maxPayload)
+	}
+	if d.version == 1 {
+		d.upgradeColumns(t)
+	}
+	for _, f := range t.schema.Fields {
+		if f.Type == event.String {
+			t.columns[f.Word].isText, t.texts = true, append(t.texts, nil)
+		}
+	}
+}
+
+// schema reads a type. The result is the chunk's own copy.
 func (d *decoder) schema(b *cursor) (s event.Schema) {
 	from := b.at
 	s.Name = d.name(b)
 	for range d.count(b, event.MaxFields) {
 		f := event.Field{Name: d.name(b), Type: event.FieldType(d.uvarint(b))}
-		d.bad = d.bad || f.Type < event.Bool || f.Type > event.Time
+		d.bad = d.bad || f.Type < event.Bool || f.Type > event.Stack
+		if d.version == 1 {
+			f.Type = upgradeField(s.Name, f)
+		}
 		s.Add(f)
 	}
-	key := b.data[from:b.at]
-	index, known := d.indexes[string(key)]
-	if d.bad = d.bad || !known && len(d.indexes) == maxTypes; !known && !d.bad {
-		if d.indexes == nil {
-			d.indexes = map[string]int{}
-		}
-		index = len(d.indexes)
-		d.indexes[string(key)] = index
+	key := append([]byte{byte(d.version)}, b.data[from:b.at]...)
+	bare := d.types[string(key)]
+	d.bad = d.bad || bare == nil && len(d.types) == maxTypes
+	if d.bad {
+		return s
 	}
-	s.Index = index
+	if bare == nil {
+		if d.types == nil {
+			d.types = map[string]*event.Schema{}
+		}
+		bare = new(s)
+		bare.Index, bare.Bare = len(d.types), bare
+		d.types[string(key)] = bare
+	}
+	s.Index, s.Bare = bare.Index, bare
 	return s
 }
 
@@ -195,11 +259,11 @@ func (d *decoder) each(yield func(event.Record) bool) (more bool) {
 		if !ok {
 			tag = d.uvarint(&d.shared[typeColumn])
 		}
-		if tag>>1 >= uint64(len(d.types)) {
+		if tag>>1 >= uint64(len(d.chunkTypes)) {
 			d.bad = true
 			return true
 		}
-		t := &d.types[tag>>1]
+		t := &d.chunkTypes[tag>>1]
 		step, ok := d.shared[endColumn].small()
 		if !ok {
 			step = d.uvarint(&d.shared[endColumn])
@@ -229,8 +293,18 @@ func (d *decoder) each(yield func(event.Record) bool) (more bool) {
 			x = &extras
 			d.extras(x)
 		}
-		if d.bad = d.bad || length > math.MaxInt64/2; d.bad {
+		var repeated bool
+		if d.version > 1 {
+			repeated = !d.firstReading()
+		} else if d.covered != nil {
+			repeated = d.isCovered(end)
+		}
+		d.bad = d.bad || length > math.MaxInt64/2
+		if d.bad {
 			return true
+		}
+		if repeated {
+			continue
 		}
 		if !yield(d.arena.Assemble(&t.schema, end-int64(length), time.Duration(length), t.words, t.texts, x)) {
 			return false
@@ -243,7 +317,7 @@ func (d *decoder) extras(x *event.Extras) {
 	b := &d.shared[extrasColumn]
 	flags := d.uvarint(b)
 	name := x.Worker.Name
-	*x = event.Extras{TraceFlags: byte(flags >> traceFlagsShift)}
+	*x = event.Extras{SpanFlags: byte(flags & (isSampled | isRandom | isRemote) / isSampled)}
 	if flags&hasWorker != 0 {
 		x.Worker.ID = d.uvarint(b)
 		if text := d.bytes(b, maxText); string(text) != name {
@@ -259,5 +333,11 @@ func (d *decoder) extras(x *event.Extras) {
 		if ids := d.take(b, 24, 24); ids != nil {
 			x.Span = [...]uint64{le.Uint64(ids), le.Uint64(ids[8:]), le.Uint64(ids[16:])}
 		}
+	}
+	if flags&hasState != 0 {
+		x.State = string(d.bytes(b, maxText))
+	}
+	for range bits.OnesCount64(flags >> knownExtras) {
+		d.bytes(b, maxPayload)
 	}
 }

@@ -10,10 +10,13 @@ import (
 	"sync"
 )
 
+const bufferSize = 64 << 10
+
 // A scanner finds the whole chunks in a stream, and remembers the first fault.
 type scanner struct {
 	in              *bufio.Reader
-	offset          int64
+	skimming        bool   // no chunk is wanted
+	start, offset   int64  // in the file, of which the stream may be a section
 	expected        uint32 // the next chunk's sequence number
 	ended           bool   // the latest chunk was a file's last
 	found           bool   // anything has looked like a chunk
@@ -28,6 +31,8 @@ type scanner struct {
 type inflation struct {
 	sync.WaitGroup
 	at          int64 // in the stream
+	version     uint16
+	first       bool // in its file
 	stored, raw []byte
 }
 
@@ -60,12 +65,16 @@ func (s *scanner) next() (*inflation, error) {
 		if err != nil {
 			return nil, s.end(header, err)
 		}
-		if string(header[:len(magic)]) != magic || le.Uint32(header[headerSumAt:]) != checksum(header[:headerSumAt]) {
+		if !validHeader(header) {
 			s.found = s.found || resemblesMagic(header)
-			if !s.found && s.offset > maxPayload { // a damaged first chunk would have ended by now
+			if !s.found && s.offset-s.start > maxPayload { // a damaged first chunk would have ended by now
 				return nil, ErrNotRecording
 			}
-			s.note("it is damaged at byte %d", s.offset)
+			if s.found {
+				s.note("it is damaged at byte %d", s.offset)
+			} else {
+				s.note("it does not begin as one does: its start is missing, or it is inside a file of another kind")
+			}
 			s.resynchronize()
 			continue
 		}
@@ -90,7 +99,7 @@ func (s *scanner) resynchronize() {
 	}
 }
 
-// read starts on the payload after a good header, or returns nils if that is damaged.
+// read starts on the payload after a good header, or returns nils if that is damaged or not wanted.
 func (s *scanner) read(header [headerSize]byte) (*inflation, error) {
 	at := s.offset
 	s.skip(headerSize)
@@ -102,11 +111,13 @@ func (s *scanner) read(header [headerSize]byte) (*inflation, error) {
 	if sequence != s.expected {
 		s.note("chunks are missing before byte %d", at)
 	}
-	if s.expected, s.ended = sequence+1, le.Uint16(header[flagsAt:])&flagLast != 0; s.ended {
+	s.expected, s.ended = sequence+1, header[flagsAt]&flagLast != 0
+	if s.ended {
 		s.expected = 0
 	}
 	f := &s.inflations[s.turn]
 	f.at, f.stored = at, append(f.stored[:0], make([]byte, stored)...)
+	f.version, f.first = le.Uint16(header[versionAt:]), sequence == 0
 	n, err := io.ReadFull(s.in, f.stored)
 	s.offset += int64(n)
 	if err != nil {
@@ -114,6 +125,9 @@ func (s *scanner) read(header [headerSize]byte) (*inflation, error) {
 		return nil, s.end(nil, err)
 	}
 	if checksum(f.stored) == le.Uint32(header[payloadSumAt:]) {
+		if s.skimming || header[contentAt] != contentEvents {
+			return nil, nil
+		}
 		f.start(int(raw))
 		s.turn ^= 1
 		return f, nil
@@ -134,9 +148,9 @@ func (s *scanner) end(rest []byte, err error) error {
 	switch {
 	case !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF):
 		return err
-	case size == 0:
+	case size == s.start:
 		return fmt.Errorf("%w: it is empty", ErrNotRecording)
-	case !s.found && !resemblesMagic(rest) && !bytes.HasPrefix([]byte(magic), rest):
+	case !s.found && !Resembles(rest):
 		return ErrNotRecording
 	case len(rest) > 0 || !s.ended:
 		s.note("it stops short at byte %d: it was cut, or its writer was killed or is still running", size)
@@ -150,6 +164,9 @@ func (s *scanner) incomplete() error {
 	}
 	return nil
 }
+
+// Resembles reports whether head, the start of a file, is that of a recording, even a damaged one.
+func Resembles(head []byte) bool { return resemblesMagic(head) || bytes.HasPrefix([]byte(magic), head) }
 
 // resemblesMagic tells a recording whose first bytes are damaged from another kind of file.
 func resemblesMagic(b []byte) bool {

@@ -14,7 +14,7 @@ import (
 // A Snapshot holds the stacks of all labelled goroutines at one instant.
 type Snapshot struct {
 	byWorker, byOuter map[ID][]*group
-	frames            map[string][]runtime.Frame // by a group's addresses
+	stacks            map[string]*stack.Stack // by a group's addresses
 }
 
 // A group is the goroutines that have one stack and one set of labels.
@@ -27,49 +27,42 @@ type group struct {
 // the instant has passed, which can be long before it returns.
 func Take(taken func()) *Snapshot {
 	p := &parser{taken: taken, snapshot: &Snapshot{
-		byWorker: map[ID][]*group{}, byOuter: map[ID][]*group{}, frames: map[string][]runtime.Frame{},
+		byWorker: map[ID][]*group{}, byOuter: map[ID][]*group{}, stacks: map[string]*stack.Stack{},
 	}}
 	_ = pprof.Lookup("goroutine").WriteTo(p, 1) // fails only if p does
 	return p.snapshot
 }
 
-// Stack returns the frames of the goroutine that wears id, or nil if that is not certain.
+// Stack returns the stack of the goroutine that wears id, or nil if that is not certain.
 //
 // Goroutines inherit labels, so the label alone is not proof. anchor names a
 // function that is on the wearer's stack and not on its children's.
-func (s *Snapshot) Stack(id ID, anchor string) []runtime.Frame {
+func (s *Snapshot) Stack(id ID, anchor stack.Function) *stack.Stack {
 	// The wearer may have put on another tag, and then shows this one as its outer.
-	if !stack.Own(anchor) {
-		frames, _ := s.find(slices.Concat(s.byWorker[id], s.byOuter[id]), anchor, 1)
-		return frames
+	if !stack.Own(string(anchor)) {
+		found, _ := s.find(slices.Concat(s.byWorker[id], s.byOuter[id]), anchor, 1)
+		return found
 	}
 	// The library's anchors put on a tag, so a child has a frame of one only for its own.
-	frames, n := s.find(s.byWorker[id], anchor, 1)
+	found, n := s.find(s.byWorker[id], anchor, 1)
 	if n == 0 {
-		frames, _ = s.find(s.byOuter[id], anchor, 2)
+		found, _ = s.find(s.byOuter[id], anchor, 2)
 	}
-	return frames
+	return found
 }
 
 // find counts the goroutines that may have anchor on their stack so many times,
-// and returns the frames if there is exactly one.
-func (s *Snapshot) find(groups []*group, anchor string, times int) (frames []runtime.Frame, n int) {
+// and returns the stack if there is exactly one.
+func (s *Snapshot) find(groups []*group, anchor stack.Function, times int) (found *stack.Stack, n int) {
 	for _, g := range groups {
-		candidate := s.framesOf(g)
-		anchors := 0
-		for _, f := range candidate {
-			if f.Function == anchor {
-				anchors++
-			}
-		}
-		if anchors >= times || g.cut() {
-			frames, n = candidate, n+g.count
+		if candidate := s.stackOf(g); stack.Count(candidate.Frames(), anchor) >= times || g.cut() {
+			found, n = candidate, n+g.count
 		}
 	}
 	if n != 1 {
 		return nil, n
 	}
-	return frames, n
+	return found, n
 }
 
 // cut reports whether the profile left out the outermost frames, as it does past a depth that GODEBUG can set.
@@ -79,18 +72,16 @@ func (g *group) cut() bool {
 	return runtime.FuncForPC(uintptr(pc)).Name() != "runtime.goexit"
 }
 
-func (s *Snapshot) framesOf(g *group) []runtime.Frame {
-	frames, ok := s.frames[g.addresses]
-	if !ok {
-		var pcs []uintptr
+func (s *Snapshot) stackOf(g *group) *stack.Stack {
+	if s.stacks[g.addresses] == nil {
+		var addresses []uintptr
 		for word := range strings.FieldsSeq(g.addresses) {
-			pc, _ := strconv.ParseUint(word, 0, 64) // 0 names no frame
-			pcs = append(pcs, uintptr(pc))
+			address, _ := strconv.ParseUint(word, 0, 64) // 0 names no frame
+			addresses = append(addresses, uintptr(address))
 		}
-		frames = stack.Frames(pcs)
-		s.frames[g.addresses] = frames
+		s.stacks[g.addresses] = stack.FromAddresses(addresses, stack.TrimNothing)
 	}
-	return frames
+	return s.stacks[g.addresses]
 }
 
 // A parser reads the profile's text as it is written, without keeping it. It needs

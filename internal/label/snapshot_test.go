@@ -37,6 +37,6 @@ func TestAStackThatWasCutMayHaveHadTheAnchor(t *testing.T) {
 	there.Wait()
 	snapshot := label.Take(func() {})
 	assert.Empty(t, snapshot.Stack(1, "main.anchor"), "it is whole, and has no anchor")
-	assert.Greater(t, len(snapshot.Stack(2, "main.anchor")), 20, "only one may have it")
+	assert.Greater(t, len(snapshot.Stack(2, "main.anchor").Frames()), 20, "only one may have it")
 	assert.Empty(t, snapshot.Stack(3, "main.anchor"), "either may")
 }

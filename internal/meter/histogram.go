@@ -27,7 +27,9 @@ var (
 const (
 	// maxOperations bounds the series, should a program put ids in its operations' names.
 	maxOperations = 100
-	maxShards     = 64
+	// idleTime is how long an operation must go unseen before another can take its place.
+	idleTime  = 10 * time.Minute
+	maxShards = 64
 	// Other stands for the operations past that many.
 	Other = "_OTHER"
 )
@@ -57,7 +59,8 @@ type Reader struct {
 	shards    []shard // by processor, so that workers do not queue to be counted
 
 	mu         sync.Mutex
-	operations map[string]bool
+	operations map[string]time.Time // those with series of their own, and when each was last seen
+	refused    map[string]bool      // the latest of the others
 }
 
 type shard struct {
@@ -106,19 +109,43 @@ func (r *Reader) add(key Key, i int, d time.Duration) {
 	buckets[i].sum += d
 }
 
-// admits reports whether an operation may have series of its own.
+// admits reports whether an operation may have series of its own. Once there are maxOperations, one
+// that comes a second time takes the place of one that is idle. A name with an id in it never comes
+// again, so such names neither keep others out for good nor make the provider's series grow.
 func (r *Reader) admits(operation string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if len(r.operations) < maxOperations {
-		r.operations[operation] = true
+	if _, admitted := r.operations[operation]; admitted {
+		return true
 	}
-	return r.operations[operation]
+	if len(r.operations) == maxOperations && r.refused[operation] {
+		r.forgetOneIdle()
+	}
+	if len(r.operations) < maxOperations {
+		r.operations[operation] = time.Now()
+		return true
+	}
+	if len(r.refused) == 10*maxOperations {
+		clear(r.refused)
+	}
+	r.refused[operation] = true
+	return false
+}
+
+// forgetOneIdle needs r.mu.
+func (r *Reader) forgetOneIdle() {
+	now := time.Now()
+	for operation, seen := range r.operations {
+		if now.Sub(seen) >= idleTime {
+			delete(r.operations, operation)
+			return
+		}
+	}
 }
 
 // NewReader starts collecting.
 func (h *Histogram) NewReader() *Reader {
-	r := &Reader{histogram: h, shards: make([]shard, min(runtime.GOMAXPROCS(0), maxShards)), operations: map[string]bool{}}
+	r := &Reader{histogram: h, shards: make([]shard, min(runtime.GOMAXPROCS(0), maxShards)), operations: map[string]time.Time{}, refused: map[string]bool{}}
 	for i := range r.shards {
 		r.shards[i].series = map[Key][]bucket{}
 	}
@@ -158,6 +185,14 @@ type Sample struct {
 func (r *Reader) Take() (samples []Sample) {
 	for i := range r.shards {
 		samples = r.shards[i].take(samples)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	now := time.Now()
+	for _, s := range samples {
+		if _, admitted := r.operations[s.Operation]; admitted {
+			r.operations[s.Operation] = now
+		}
 	}
 	return samples
 }

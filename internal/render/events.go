@@ -22,11 +22,11 @@ func AppendEvent(b []byte, r event.Record) []byte {
 	length := text.Duration(r.Duration())
 	b = append(text.AppendTime(b, r.Start()), pad[min(utf8.RuneCountInString(length), len(pad)-1):]...)
 	b = append(append(append(b, length...), "  "...), r.Schema().Name...)
-	where := r.Stack()
+	where := r.Stack().String()
 	for i := range r.Schema().Fields {
 		f := &r.Schema().Fields[i]
-		if f.Name == "stack" && where == "" && strings.Contains(r.Text(f), "\n\t") {
-			where = r.Text(f)
+		if where == "" && r.StackField(f) != nil {
+			where = r.StackField(f).String()
 			continue
 		}
 		switch b = append(append(append(b, ' '), f.Name...), '='); f.Type {
@@ -85,7 +85,7 @@ func AppendEventJSON(b []byte, r event.Record) []byte {
 		b = hex.AppendEncode(append(b, `","span_id":"`...), spanID[:])
 		b = strconv.AppendBool(append(b, `","sampled":`...), sc.IsSampled())
 	}
-	if where := r.Stack(); where != "" {
+	if where := r.Stack().String(); where != "" {
 		b = appendString(append(b, `,"stack":`...), where)
 	}
 	b = append(b, `,"fields":{`...)
@@ -107,6 +107,8 @@ func appendValue(b []byte, r event.Record, f *event.Field) []byte {
 		return strconv.AppendUint(b, uint64(r.Int(f)), 10)
 	case event.String:
 		return appendString(b, r.Text(f))
+	case event.Stack:
+		return appendString(b, r.StackField(f).String())
 	case event.Time:
 		return appendString(b, r.Time(f).Format(time.RFC3339Nano))
 	case event.Float:

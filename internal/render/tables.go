@@ -53,6 +53,11 @@ func run(w io.Writer, info format.Info) {
 func Summary(w io.Writer, s analysis.Summary) {
 	for _, info := range s.Runs {
 		run(w, info)
+		for _, c := range s.Changes {
+			if c.Run == info.ID {
+				line(w, "  changed   at %s from %q to %q (%s)", text.Time(c.Time), c.Previous, c.Settings, c.Reason)
+			}
+		}
 	}
 	line(w, "%d events, %d lost", s.Events, s.Lost)
 	var rows [][]string

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/fermata-go/fermata/internal/analysis"
@@ -38,14 +39,36 @@ type data struct {
 	PerDecade     int                               `json:"perDecade"`
 	Flames        map[analysis.View]flame           `json:"flames"`
 	Texts         []string                          `json:"texts"`
-	Stops         [][]int64                         `json:"stops"`
-	Attempts      [][]int64                         `json:"attempts"`
-	Stragglers    [][]int64                         `json:"stragglers"`
-	Activity      [][]int64                         `json:"activity"`
-	Process       [][]int64                         `json:"process"`
+	Stops         rows                              `json:"stops"`
+	Attempts      rows                              `json:"attempts"`
+	Stragglers    rows                              `json:"stragglers"`
+	Activity      rows                              `json:"activity"`
+	Process       rows                              `json:"process"`
 
 	index map[string]int64
 	size  int
+}
+
+// rows is a JSON array of arrays of numbers. It is kept as text, which takes a fifth of the memory.
+type rows struct {
+	text  []byte // with no outer brackets
+	count int64
+}
+
+func (r *rows) add(numbers ...int64) {
+	if r.count > 0 {
+		r.text = append(r.text, ',')
+	}
+	r.count++
+	r.text = append(r.text, '[')
+	for _, n := range numbers {
+		r.text = append(strconv.AppendInt(r.text, n, 10), ',')
+	}
+	r.text[len(r.text)-1] = ']'
+}
+
+func (r rows) MarshalJSON() ([]byte, error) {
+	return slices.Concat([]byte("["), r.text, []byte("]")), nil
 }
 
 type finding struct {
@@ -96,9 +119,9 @@ func newData(o analysis.Overview) *data {
 		d.addActivity(r)
 	}
 	for _, r := range o.Process {
-		d.Process = append(d.Process, []int64{
+		d.Process.add(
 			d.at(r.Start()), int64(r.Duration()), r.Num("gc_cycles"), r.Num("gc_cpu"), r.Num("gc_pause"), r.Num("sched_latency_max"), r.Num("processors"), r.Num("throttled"),
-		})
+		)
 	}
 	for _, view := range []analysis.View{analysis.CPU, analysis.Wall, analysis.Stragglers} {
 		d.Flames[view] = flame{o.Samples.Notes(view), d.flameNodes(o.Samples.Views[view])}
@@ -107,20 +130,20 @@ func newData(o analysis.Overview) *data {
 }
 
 func (d *data) addStop(s analysis.Stop) {
-	row, next := int64(len(d.Stops)), ""
+	row, next := d.Stops.count, ""
 	if s.Slow() {
 		next = s.Judge().Next
 	}
-	d.Stops = append(d.Stops, []int64{
+	d.Stops.add(
 		s.ID, d.at(s.Start), int64(s.TimeToSafepoint), int64(s.AtSafepoint), int64(s.Release), d.text(s.Operation), d.text(s.Caller), d.text(s.Error), d.text(next),
-	})
+	)
 	for _, a := range s.Attempts {
-		d.Attempts = append(d.Attempts, []int64{row, int64(a.Offset), int64(a.Length)})
+		d.Attempts.add(row, int64(a.Offset), int64(a.Length))
 	}
 	for _, late := range s.Stragglers {
-		d.Stragglers = append(d.Stragglers, []int64{
-			row, int64(late.Offset), int64(late.Length), late.WorkerID, d.text(late.Worker), d.text(late.Cause), d.text(late.Where), d.text(late.Poll), d.text(late.Stack),
-		})
+		d.Stragglers.add(
+			row, int64(late.Offset), int64(late.Length), late.WorkerID, d.text(late.Worker), d.text(late.Cause), d.text(late.Where), d.text(late.Poll), d.text(late.Stack.String()),
+		)
 	}
 }
 
@@ -144,9 +167,9 @@ func (d *data) addActivity(r event.Record) {
 	if worker.ID == 0 && kind == "event" {
 		worker.Name = name
 	}
-	d.Activity = append(d.Activity, []int64{
+	d.Activity.add(
 		d.at(r.Start()), int64(r.Duration()), int64(worker.ID), d.text(fmt.Sprintf("%.100s", worker.Name)), d.text(kind), d.text(fmt.Sprintf("%.100s", what)), d.text(trace),
-	})
+	)
 }
 
 type flameNode struct {

@@ -53,7 +53,7 @@ func Must(text string) Settings {
 
 func parseRule(text string) (rule, error) {
 	parts := strings.Split(text, ":")
-	r := rule{pattern: strings.TrimSpace(parts[0])}
+	r := rule{pattern: strings.Clone(strings.TrimSpace(parts[0]))}
 	if r.pattern == "" {
 		return r, errors.New("an event's name or a pattern must come first")
 	}

@@ -2,15 +2,11 @@
 package settings
 
 import (
-	"errors"
 	"fmt"
-	"maps"
 	"path"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/agnivade/levenshtein"
 
 	"github.com/fermata-go/fermata/internal/event"
 )
@@ -67,31 +63,8 @@ func (s Settings) Select(name string, setting event.Setting) event.Setting {
 	return setting
 }
 
-// Check reports the patterns that match no defined type.
-func (s Settings) Check() error { return s.CheckAgainst(event.Names()) }
-
-// CheckAgainst reports the patterns that match none of names.
-func (s Settings) CheckAgainst(names []string) error {
-	var errs []error
-	for _, r := range s.rules {
-		if _, preset := presets[r.pattern]; !preset && !slices.ContainsFunc(names, func(name string) bool { return Match(r.pattern, name) }) {
-			words := slices.Sorted(maps.Keys(presets))
-			for _, name := range names {
-				family, _, _ := strings.Cut(name, ".")
-				words = append(words, name, family+".*")
-			}
-			errs = append(errs, fmt.Errorf("%.80q matches no event; the nearest is %q", r.pattern, nearest(r.pattern, words)))
-		}
-	}
-	return errors.Join(errs...)
-}
-
-func nearest(word string, words []string) string {
-	word = fmt.Sprintf("%.80s", word)
-	return slices.MinFunc(words, func(a, b string) int {
-		return levenshtein.ComputeDistance(word, strings.ToLower(a)) - levenshtein.ComputeDistance(word, strings.ToLower(b))
-	})
-}
+// Then returns the rules of s followed by those of later.
+func (s Settings) Then(later Settings) Settings { return Settings{slices.Concat(s.rules, later.rules)} }
 
 // String returns text that parses to the same settings.
 func (s Settings) String() string {

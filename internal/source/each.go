@@ -5,100 +5,120 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/fermata-go/fermata/internal/event"
 	"github.com/fermata-go/fermata/internal/format"
 )
 
-type window struct {
-	id       string
-	from, to int64
+// A reading is one call of Each.
+type reading struct {
+	*Source
+	ctx         context.Context
+	yield       func(event.Record) bool
+	stopped     bool // yield has returned false
+	reader      format.Reader
+	done, total int64 // bytes
+
+	runs    map[string]*run
+	current *run
+	inDump  bool
 }
 
 // Each passes on every event once, until yield returns false. After an error that is
 // [format.ErrIncomplete], it has passed on all that is whole.
 func (s *Source) Each(ctx context.Context, yield func(event.Record) bool) error {
-	var covered, overlaps []window // by earlier parts, which dumps of one recorder repeat
-	var done int64
-	var incomplete error
-	current, more := "", true
-	if s.Runs = nil; s.Progress != nil {
-		defer s.Progress(-1, 0)
-	}
-	reader := format.Reader{}
-	for _, p := range s.parts {
-		var own []window
-		reader.OnChunk = func(info *format.Info) bool {
-			w := window{info.ID, info.From.UnixNano(), info.To.UnixNano()}
-			if last := len(own) - 1; last >= 0 && own[last].id == w.id && w.from <= own[last].to {
-				own[last].to = w.to
-			} else {
-				own = append(own, w)
-			}
-			overlaps = slices.DeleteFunc(append(overlaps[:0], covered...), func(c window) bool { return c.id != w.id || c.to <= w.from })
-			if s.note(info); info.ID != current && s.OnRun != nil {
-				s.OnRun(info)
-			}
-			current = info.ID
-			if s.Progress != nil {
-				s.Progress(done, s.total)
-			}
-			return ctx.Err() == nil
-		}
-		err := p.read(&reader, &done, func(r event.Record) bool {
-			for _, c := range overlaps {
-				if _, end := r.UnixNano(); c.from <= end && end <= c.to {
-					return true
-				}
-			}
-			more = yield(r)
-			return more
-		})
-		covered = append(covered, own...)
-		switch {
-		case ctx.Err() != nil || !more:
-			return ctx.Err()
-		case err != nil && len(s.parts) > 1 && !errors.Is(err, format.ErrIncomplete):
-			err = fmt.Errorf("%w: %w", format.ErrIncomplete, err) // one bad file does not spoil a directory
-		case err != nil && !errors.Is(err, format.ErrIncomplete):
-			return fmt.Errorf("%s: %w", p.name, err)
-		}
-		if err != nil && incomplete == nil {
-			incomplete = fmt.Errorf("%s: %w", p.name, err)
-		}
-	}
-	return incomplete
-}
-
-func (p part) read(reader *format.Reader, done *int64, yield func(event.Record) bool) error {
-	in, err := p.open()
-	if err != nil {
+	if err := s.openStreams(len(s.inputs) > 1); err != nil {
 		return err
 	}
-	defer in.Close()
-	return reader.Read(counter{in, done}, yield)
+	if s.sections == nil {
+		s.sections = s.order()
+	}
+	s.Runs, s.Recovered = nil, 0
+	r := &reading{Source: s, ctx: ctx, yield: yield, runs: map[string]*run{}}
+	r.reader.OnChunk = r.beginChunk
+	for _, section := range s.sections {
+		r.total += section.Size
+	}
+	if s.Progress != nil {
+		defer s.Progress(-1, 0)
+	}
+	defer r.finishRuns()
+	return r.readSections()
 }
 
-func (s *Source) note(info *format.Info) {
-	i := slices.IndexFunc(s.Runs, func(run format.Info) bool { return run.ID == info.ID })
-	if i < 0 {
-		s.Runs = append(s.Runs, *info)
-		return
+func (r *reading) readSections() error {
+	var first error
+	for _, section := range r.sections {
+		err := r.read(section)
+		if r.ctx.Err() != nil || r.stopped {
+			return r.ctx.Err()
+		}
+		if err != nil && !errors.Is(err, format.ErrIncomplete) && !section.input.optional {
+			return fmt.Errorf("%s: %w", section.input.name, err)
+		}
+		if err != nil && first == nil {
+			first = fmt.Errorf("%s: %w", section.input.name, err)
+		}
 	}
-	run, earlier := *info, s.Runs[i]
-	if earlier.From.Before(run.From) {
-		run.From, run.Evicted = earlier.From, earlier.Evicted
+	if first != nil && len(r.Runs) > 0 && !errors.Is(first, format.ErrIncomplete) {
+		return fmt.Errorf("%w: %w", format.ErrIncomplete, first)
 	}
-	if earlier.To.After(run.To) {
-		run.To = earlier.To
-	}
-	s.Runs[i] = run
+	return first
 }
 
-// Start returns when the first recorder's window begins. It is known once OnRun has been called.
-func (s *Source) Start() time.Time { return s.Runs[0].From }
+func (r *reading) read(s section) error {
+	if s.input.err != nil {
+		return s.input.err
+	}
+	if s.input.content != nil {
+		return r.reader.ReadSection(counter{io.NewSectionReader(s.input.content, s.Offset, s.Size), &r.done}, s.Offset, r.add)
+	}
+	return r.reader.Read(counter{s.input.stream, &r.done}, r.add)
+}
+
+func (r *reading) beginChunk(info *format.Info) bool {
+	previous := r.current
+	r.Run, r.current, r.inDump = info.ID, r.runs[info.ID], !info.Streamed
+	if r.current == nil {
+		r.current = &run{index: len(r.Runs)}
+		r.runs[info.ID] = r.current
+		r.Runs = append(r.Runs, *info)
+	}
+	r.current.add(info)
+	if r.current != previous && r.OnRun != nil {
+		r.OnRun(info)
+	}
+	if r.Progress != nil {
+		r.Progress(r.done, r.total)
+	}
+	return r.ctx.Err() == nil
+}
+
+func (r *reading) add(record event.Record) bool {
+	if _, end := record.UnixNano(); r.inDump && r.current.streamFrom < end && end <= r.current.streamTo {
+		r.Recovered++
+	}
+	r.stopped = !r.yield(record)
+	return !r.stopped
+}
+
+func (r *reading) finishRuns() {
+	for _, run := range r.runs {
+		r.Runs[run.index] = run.info()
+	}
+}
+
+// Start returns when the earliest recorder's window begins. It is known once OnRun has been called.
+func (s *Source) Start() time.Time {
+	start := s.Runs[0].From
+	for _, section := range s.sections {
+		if from := section.Info.From; !from.IsZero() && from.Before(start) {
+			start = from
+		}
+	}
+	return start
+}
 
 type counter struct {
 	io.Reader

@@ -25,21 +25,23 @@ func Text(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }
 
 // A layout is the attribute keys of one kind of event.
 type layout struct {
-	keys     []attribute.Key // by field
-	builtin  bool
-	errField *event.Field
+	keys       []attribute.Key // by field
+	builtin    bool
+	errField   *event.Field
+	stackField *event.Field // it stands in for the event's own stack
 }
 
 func newLayout(r event.Record) *layout {
 	l := &layout{builtin: builtin.Is(r.Schema().Name), errField: r.Find("error")}
-	for _, f := range r.Schema().Fields {
+	for i, f := range r.Schema().Fields {
 		key := attribute.Key(prefix + f.Name)
+		if f.Type == event.Stack {
+			key, l.stackField = "", &r.Schema().Fields[i]
+		}
 		if l.builtin {
 			switch f.Name {
 			case "worker_id":
 				key = "" // it is thread.id, as for the user's events
-			case "stack":
-				key = semconv.CodeStacktraceKey
 			case "error_type":
 				key = semconv.ErrorTypeKey
 			}
@@ -66,15 +68,12 @@ func (l *layout) appendAttributes(attrs []attribute.KeyValue, r event.Record) []
 	if worker.ID != 0 {
 		attrs = append(attrs, semconv.ThreadName(Text(worker.Name)), semconv.ThreadIDKey.Int64(int64(worker.ID)))
 	}
-	if l.builtin && r.Find("stack") != nil {
-		where = r.Str("stack")
-	} else if where != "" {
-		attrs = append(attrs, semconv.CodeStacktrace(Text(where)))
+	if l.stackField != nil {
+		where = r.StackField(l.stackField)
 	}
-	if where != "" {
-		if f, ok := stack.CulpritFrame(stack.Parse(where)); ok {
-			attrs = append(attrs, semconv.CodeFunctionName(Text(f.Function)), semconv.CodeFilePath(Text(f.File)), semconv.CodeLineNumber(f.Line))
-		}
+	if f, ok := stack.CulpritFrame(where.Frames()); ok {
+		attrs = append(attrs, semconv.CodeStacktrace(Text(where.String())),
+			semconv.CodeFunctionName(Text(f.Function)), semconv.CodeFilePath(Text(f.File)), semconv.CodeLineNumber(f.Line))
 	}
 	if r.Text(l.errField) != "" && (!l.builtin || r.Find("error_type") == nil) {
 		attrs = append(attrs, semconv.ErrorTypeOther)

@@ -4,6 +4,7 @@ package spans
 
 import (
 	"context"
+	"math"
 	"sync/atomic"
 	"time"
 
@@ -31,7 +32,7 @@ type Config struct {
 	OperationThreshold time.Duration
 
 	Slow      time.Duration
-	PerSecond int // 0 is no limit
+	PerSecond int // 0 is no limit, on their number or their size
 }
 
 // A Builder makes spans from the events that it is given in order. One goroutine
@@ -40,6 +41,7 @@ type Builder struct {
 	Config
 	tracer  trace.Tracer
 	budget  budget
+	bytes   byteBudget
 	layouts map[int]*layout // by the schema's index
 	forest
 
@@ -49,8 +51,9 @@ type Builder struct {
 	ending   [1]trace.SpanEndOption
 
 	// Made counts the spans given to the provider, and LeftOut those that were over
-	// the budget or part of a stop whose events were not all there.
-	Made, LeftOut atomic.Uint64
+	// the budget or part of a stop whose events were not all there. Shortened counts those that
+	// were made with their texts cut.
+	Made, LeftOut, Shortened atomic.Uint64
 }
 
 // NewBuilder returns a builder whose budget is full.
@@ -129,10 +132,27 @@ func (b *Builder) start(ctx context.Context, r event.Record, name string, at tim
 		b.layouts[r.Schema().Index] = l
 	}
 	b.attrs = l.appendAttributes(b.attrs[:0], r)
-	b.starting = append(append(b.starting[:0], options...), trace.WithTimestamp(at), trace.WithAttributes(b.attrs...))
-	ctx, span := b.tracer.Start(ctx, name, b.starting...)
-	if message := r.Text(l.errField); message != "" {
-		span.SetStatus(codes.Error, Text(message))
+	return b.startWith(ctx, content{name: name, status: Text(r.Text(l.errField)), attributes: b.attrs}, at, options...)
+}
+
+// startWith begins a span, which it shortens if that is too large for the budget.
+func (b *Builder) startWith(ctx context.Context, c content, at time.Time, options ...trace.SpanStartOption) (context.Context, trace.Span) {
+	c.stateBytes += len(trace.SpanContextFromContext(ctx).TraceState().String())
+	allowed := b.bytes.allowance(time.Now())
+	tooLarge := b.PerSecond != 0 && c.size(math.MaxInt) > allowed
+	if tooLarge {
+		c.shorten(allowed)
+	}
+	b.starting = append(append(b.starting[:0], options...), trace.WithTimestamp(at), trace.WithAttributes(c.attributes...))
+	ctx, span := b.tracer.Start(ctx, c.name, b.starting...)
+	if c.status != "" {
+		span.SetStatus(codes.Error, c.status)
+	}
+	if span.IsRecording() && b.PerSecond != 0 {
+		b.bytes.spend(c.size(math.MaxInt))
+		if tooLarge {
+			b.Shortened.Add(1)
+		}
 	}
 	return ctx, span
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/codes"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
 
@@ -189,14 +188,13 @@ func (b *Builder) grow(t *tree) trace.SpanContext {
 		b.LeftOut.Add(uint64(t.size()))
 		return trace.SpanContext{}
 	}
-	options := []trace.SpanStartOption{trace.WithTimestamp(armed), trace.WithAttributes(attrs...)}
+	c := content{name: "safepoint " + name, status: Text(failure), attributes: attrs}
+	var options []trace.SpanStartOption
 	if requester := op.SpanContext(); requester.IsValid() {
 		options = append(options, trace.WithLinks(trace.Link{SpanContext: requester}))
+		c.stateBytes = len(requester.TraceState().String())
 	}
-	ctx, root := b.tracer.Start(ctx, "safepoint "+name, options...)
-	if failure != "" {
-		root.SetStatus(codes.Error, Text(failure))
-	}
+	ctx, root := b.startWith(ctx, c, armed, options...)
 
 	inBegin, begin := b.start(ctx, *t.Begin, builtin.Begin.Name, armed)
 	for _, r := range slices.Concat(t.Syncs, t.Stragglers) {

@@ -3,30 +3,29 @@ package stack
 import (
 	"fmt"
 	"path"
-	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
 )
 
-// RootHere interns the outermost frames of the calling goroutine, or returns 0 if its
+// RootHere returns the outermost frames of the calling goroutine, or nil if its
 // stack is very deep.
-func RootHere() ID {
+func RootHere() *Stack {
 	var buf [2 * MaxDepth]uintptr
 	n := Walk(buf[:])
 	if n == len(buf) {
-		return 0
+		return nil
 	}
-	return Intern(buf[max(n-8, 0):n])
+	return FromAddresses(buf[max(n-8, 0):n], TrimNothing)
 }
 
 // Root returns the outermost function that is the program's own. Those further out, such
 // as a WaitGroup's, are shared with many goroutines.
-func (id ID) Root() string {
-	for _, f := range slices.Backward(Parse(id.String())) {
+func (s *Stack) Root() Function {
+	for _, f := range slices.Backward(s.Frames()) {
 		if name := f.Function; !Standard(name) && !strings.HasPrefix(name, "golang.org/x/") {
-			return name
+			return Function(name)
 		}
 	}
 	return ""
@@ -52,20 +51,20 @@ func Standard(function string) bool {
 
 // CulpritFrame returns the innermost frame that a user could change, or else the
 // innermost of all. It reports false if there are no frames.
-func CulpritFrame(frames []runtime.Frame) (runtime.Frame, bool) {
+func CulpritFrame(frames []Frame) (Frame, bool) {
 	for _, f := range frames {
 		if !Standard(f.Function) && !Own(f.Function) {
 			return f, true
 		}
 	}
 	if len(frames) == 0 {
-		return runtime.Frame{}, false
+		return Frame{}, false
 	}
 	return frames[0], true
 }
 
 // Culprit returns the [CulpritFrame] as "pkg.Function file.go:12", or "".
-func Culprit(frames []runtime.Frame) string {
+func Culprit(frames []Frame) string {
 	f, ok := CulpritFrame(frames)
 	if !ok {
 		return ""

@@ -12,14 +12,22 @@ import (
 // Module prefixes the names of this library's functions.
 const Module = "github.com/fermata-go/fermata/"
 
-// Frames names return addresses, with a frame for each inlined call.
-func Frames(pcs []uintptr) []runtime.Frame {
-	var frames []runtime.Frame
+// A Frame is one call.
+type Frame struct {
+	Function, File string
+	Line           int
+}
+
+// Name names return addresses, with a frame for each inlined call.
+func Name(addresses []uintptr) []Frame {
+	frames := make([]Frame, 0, len(addresses))
 	// CallersFrames expands the calls inlined at an address only if another follows.
-	for it, more := runtime.CallersFrames(append(slices.Clip(pcs), 0)), true; more; {
+	calls := runtime.CallersFrames(append(slices.Clip(addresses), 0))
+	for more := true; more; {
 		var f runtime.Frame
-		if f, more = it.Next(); f.Function != "" && !generated(f.Function) {
-			frames = append(frames, f)
+		f, more = calls.Next()
+		if f.Function != "" && !generated(f.Function) {
+			frames = append(frames, Frame{f.Function, f.File, f.Line})
 		}
 	}
 	return frames
@@ -39,15 +47,7 @@ func Own(function string) bool {
 	return ok && !strings.HasSuffix(pkg, "_test") && !strings.HasPrefix(pkg, "examples/")
 }
 
-func trimOwn(frames []runtime.Frame) []runtime.Frame {
-	for len(frames) > 1 && Own(frames[0].Function) {
-		frames = frames[1:]
-	}
-	return frames
-}
-
-// Format gives each frame two lines, as a Go traceback does.
-func Format(frames []runtime.Frame) string {
+func format(frames []Frame) string {
 	var b strings.Builder
 	for _, f := range frames {
 		fmt.Fprintf(&b, "%s\n\t%s:%d\n", f.Function, f.File, f.Line)
@@ -55,9 +55,9 @@ func Format(frames []runtime.Frame) string {
 	return b.String()
 }
 
-// Parse is the inverse of [Format]. It stops at a frame that was cut short.
-func Parse(text string) []runtime.Frame {
-	var frames []runtime.Frame
+// parse is the inverse of format. It stops at a frame that was cut short.
+func parse(text string) []Frame {
+	var frames []Frame
 	for {
 		function, rest, _ := strings.Cut(text, "\n\t")
 		place, rest, whole := strings.Cut(rest, "\n")
@@ -66,6 +66,6 @@ func Parse(text string) []runtime.Frame {
 		if !whole || colon < 0 || err != nil {
 			return frames
 		}
-		frames, text = append(frames, runtime.Frame{Function: function, File: place[:colon], Line: line}), rest
+		frames, text = append(frames, Frame{Function: function, File: place[:colon], Line: line}), rest
 	}
 }

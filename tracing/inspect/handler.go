@@ -28,7 +28,6 @@ type handler struct {
 	recorder   *recording.Recorder
 	authorized func(*http.Request) bool
 	dumps      chan struct{}
-	loan       loan
 }
 
 // An Option configures the handler.
@@ -66,7 +65,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Allow", "GET, HEAD")
 		http.Error(w, "only settings takes POST, and the rest GET", http.StatusMethodNotAllowed)
 	case name == "settings":
-		h.writeSettings(w, nil)
+		h.writeSettings(w)
 	case name == "status":
 		h.status(w)
 	case needsRecorder:

@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/fermata-go/fermata/events"
@@ -17,51 +16,36 @@ import (
 
 const maxBody = 64 << 10
 
-// A loan is settings that are in force for a limited time.
-type loan struct {
-	sync.Mutex
-	until  time.Time // zero if there is none
-	lent   string
-	before events.Settings
-	timer  *time.Timer
-}
-
 // settings returns what is being recorded, and until when if not for good.
 func (h *handler) settings() (text string, until time.Time) {
-	h.loan.Lock()
-	defer h.loan.Unlock()
-	if text = h.recorder.Settings().String(); text == h.loan.lent {
-		until = h.loan.until
-	}
-	return text, until
+	return h.recorder.Settings().String(), h.recorder.SettingsUntil()
 }
 
 // writeSettings answers in the settings' own language, so that the answer can be sent back.
-func (h *handler) writeSettings(w http.ResponseWriter, unmatched error) {
+func (h *handler) writeSettings(w http.ResponseWriter) {
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	text, until := h.settings()
-	fmt.Fprintln(w, text)
-	if !until.IsZero() {
+	current := settings.Settings(h.recorder.Settings())
+	fmt.Fprintln(w, current)
+	if until := h.recorder.SettingsUntil(); !until.IsZero() {
 		fmt.Fprintln(w, "# until", until.UTC().Format(time.RFC3339))
 	}
-	if wanted := settings.Settings(h.recorder.Settings()); !wanted.Select(builtin.Begin.Name, event.Setting{}).On {
+	if !current.Select(builtin.Begin.Name, event.Setting{}).On {
 		fmt.Fprintln(w, `# no stops are recorded; to add to the usual settings, begin with "default,"`)
-	}
-	if unmatched != nil {
-		fmt.Fprintln(w, "#", strings.ReplaceAll(unmatched.Error(), "\n", "\n# "))
 	}
 }
 
 func (h *handler) changeSettings(w http.ResponseWriter, r *http.Request) {
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(clientTime)) // not every server can
 	wanted, length, err := readChange(w, r)
+	if err == nil {
+		err = h.apply(wanted, length)
+	}
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		http.Error(w, "settings are at most 64 KiB", http.StatusRequestEntityTooLarge)
 	} else if err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 	} else {
-		h.apply(wanted, length)
-		h.writeSettings(w, wanted.Check())
+		h.writeSettings(w)
 	}
 }
 
@@ -81,32 +65,13 @@ func readChange(w http.ResponseWriter, r *http.Request) (wanted events.Settings,
 	return wanted, length, err
 }
 
-// apply sets what is recorded, for length if that is not zero. One loan on top of another
-// ends where the first began, and none undoes what the host has set meanwhile.
-func (h *handler) apply(wanted events.Settings, length time.Duration) {
-	l := &h.loan
-	l.Lock()
-	defer l.Unlock()
-	if current := h.recorder.Settings(); l.until.IsZero() || current.String() != l.lent {
-		l.before = current
+// apply sets what is recorded, for length if that is not zero.
+func (h *handler) apply(wanted events.Settings, length time.Duration) error {
+	if err := settings.Settings(wanted).CheckNew(settings.Settings(h.recorder.Settings())); err != nil {
+		return err
 	}
-	if l.timer != nil {
-		l.timer.Stop()
+	if length == 0 {
+		return h.recorder.SetSettings(wanted)
 	}
-	h.recorder.SetSettings(wanted)
-	if l.until, l.timer = (time.Time{}), nil; length == 0 {
-		return
-	}
-	until := time.Now().Add(length)
-	l.until, l.lent = until, wanted.String()
-	l.timer = time.AfterFunc(length, func() {
-		l.Lock()
-		defer l.Unlock()
-		if !l.until.Equal(until) {
-			return
-		}
-		if l.until = (time.Time{}); h.recorder.Settings().String() == l.lent {
-			h.recorder.SetSettings(l.before)
-		}
-	})
+	return h.recorder.SetSettingsFor(wanted, length)
 }
