@@ -57,7 +57,9 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		Long: `Fermata reads the recordings of services that embed the Fermata library.
 
 A RECORDING is a file, a directory of them, - for standard input, or the URL of a running
-service's live page. FERMATA_AUTHORIZATION, if set, is sent there as the Authorization header.
+service's live page. The page needs the service's token. On the service's machine, as its user
+or as root, the command finds the token; otherwise set FERMATA_TOKEN. FERMATA_AUTHORIZATION, if
+set, is sent as the Authorization header.
 
 The exit status is 0 on success, 1 on failure, 2 for a mistake in the arguments, and 3 if
 the recording is cut or damaged and the output shows the part that is whole.`,
@@ -66,7 +68,7 @@ the recording is cut or damaged and the output shows the part that is whole.`,
 	if info, ok := debug.ReadBuildInfo(); ok {
 		root.Version = fmt.Sprintf("%s, which reads recordings up to format %d", info.Main.Version, format.Version)
 	}
-	root.AddCommand(a.summaryCommand(), a.printCommand(), a.pausesCommand(), a.explainCommand(), a.profileCommand(), a.reportCommand(), a.exportCommand(), a.dumpCommand(), a.settingsCommand(), a.vetCommand())
+	root.AddCommand(a.summaryCommand(), a.printCommand(), a.pausesCommand(), a.explainCommand(), a.profileCommand(), a.reportCommand(), a.exportCommand(), a.openCommand(), a.dumpCommand(), a.settingsCommand(), a.vetCommand())
 	root.SetArgs(args)
 	root.SetOut(a.out)
 	root.SetErr(stderr)

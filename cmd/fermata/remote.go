@@ -8,7 +8,6 @@ import (
 	"mime"
 	"net/http"
 	"net/url"
-	"os"
 	"path"
 	"strings"
 	"time"
@@ -18,24 +17,16 @@ import (
 	"github.com/fermata-go/fermata/internal/event"
 	"github.com/fermata-go/fermata/internal/source"
 	"github.com/fermata-go/fermata/internal/text"
+	"github.com/fermata-go/fermata/internal/token"
 )
-
-// authorizationVariable holds the Authorization header, which on a command line others could read.
-const authorizationVariable = "FERMATA_AUTHORIZATION"
-
-var client = &http.Client{
-	Timeout: 5 * time.Minute,
-	// A redirect would turn a change of settings into a reading of them, and seem to succeed.
-	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-}
 
 func isURL(s string) bool {
 	s = strings.ToLower(strings.TrimSpace(s))
 	return strings.HasPrefix(s, "http://") || strings.HasPrefix(s, "https://")
 }
 
-// call asks a service's live page for name. address is that of the page, or of anything on it.
-func call(ctx context.Context, method, address, name string, query url.Values, body, wantType string) (io.ReadCloser, error) {
+// pageURL returns the URL of a live page, given that or the URL of anything on the page.
+func pageURL(address string) (*url.URL, error) {
 	u, err := url.Parse(strings.TrimSpace(address))
 	if err != nil || !isURL(address) {
 		return nil, usageError{errors.New("give the URL of a service's live page, such as http://localhost:8080/debug/fermata/")}
@@ -43,16 +34,19 @@ func call(ctx context.Context, method, address, name string, query url.Values, b
 	if dir, last := path.Split(u.Path); last == "recording" || last == "report" || last == "settings" || last == "status" {
 		u.Path = dir
 	}
-	u = u.JoinPath(name)
-	u.RawQuery = query.Encode()
-	request, err := http.NewRequestWithContext(ctx, method, u.String(), strings.NewReader(body))
+	u.RawQuery, u.Fragment = "", ""
+	return u.JoinPath("/"), nil
+}
+
+// call asks the live page at address for name.
+func (c *client) call(ctx context.Context, method, address, name string, query url.Values, body, wantType string) (io.ReadCloser, error) {
+	u, err := pageURL(address)
 	if err != nil {
 		return nil, err
 	}
-	if authorization := strings.TrimSpace(os.Getenv(authorizationVariable)); authorization != "" {
-		request.Header.Set("Authorization", authorization)
-	}
-	response, err := client.Do(request)
+	u = u.JoinPath(name)
+	u.RawQuery = query.Encode()
+	response, err := c.do(ctx, method, u, body)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +66,7 @@ func call(ctx context.Context, method, address, name string, query url.Values, b
 }
 
 func download(ctx context.Context, address string) (io.ReadCloser, error) {
-	return call(ctx, http.MethodGet, address, "recording", nil, "", "application/octet-stream")
+	return new(client).call(ctx, http.MethodGet, address, "recording", nil, "", "application/octet-stream")
 }
 
 // takes accepts from one argument to most.
@@ -135,12 +129,12 @@ func (a *app) settingsCommand() *cobra.Command {
 			return usageError{errors.New("--for needs settings to change to")}
 		}
 		if wanted == "-" {
-			piped, err := io.ReadAll(io.LimitReader(a.stdin, 1<<20))
+			piped, err := io.ReadAll(io.LimitReader(a.stdin, token.MaxBody))
 			if wanted = string(piped); err != nil {
 				return err
 			}
 		}
-		body, err := call(cmd.Context(), method, args[0], "settings", query, wanted, "text/plain")
+		body, err := new(client).call(cmd.Context(), method, args[0], "settings", query, wanted, "text/plain")
 		if err != nil {
 			return err
 		}

@@ -10,10 +10,12 @@ import (
 
 	"github.com/fermata-go/fermata/events/recording"
 	"github.com/fermata-go/fermata/internal/testutil"
+	"github.com/fermata-go/fermata/internal/token"
 	"github.com/fermata-go/fermata/tracing/inspect"
 )
 
 func TestCommandsTakeALivePage(t *testing.T) {
+	useTokenFile(t)
 	rec := must(recording.Start(recording.WithSettings(testutil.Settings(t, "test.tick"))))
 	defer rec.Close(t.Context())
 	ticked.Begin().End(t.Context(), struct{ N int }{})
@@ -21,11 +23,9 @@ func TestCommandsTakeALivePage(t *testing.T) {
 	mux.Handle("/debug/fermata/", inspect.Handler(rec))
 	mux.Handle("/bare/", inspect.Handler(nil))
 	mux.HandleFunc("/app/", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("hello")) })
-	guarded := inspect.Handler(rec, inspect.WithAuthorization(func(r *http.Request) bool { return r.Header.Get("Authorization") == "Bearer token" }))
-	mux.HandleFunc("/proxied/", func(w http.ResponseWriter, r *http.Request) {
-		r.Header.Set("X-Forwarded-For", "192.0.2.1")
-		guarded.ServeHTTP(w, r)
-	})
+	t.Setenv(token.Variable, "a token that the command lacks")
+	mux.Handle("/own/", inspect.Handler(rec, inspect.WithAuthorization(func(r *http.Request) bool { return r.Header.Get("Authorization") == "Bearer token" })))
+	t.Setenv(token.Variable, "")
 	server := httptest.NewServer(mux)
 	defer server.Close()
 	page := server.URL + "/debug/fermata"
@@ -50,7 +50,7 @@ func TestCommandsTakeALivePage(t *testing.T) {
 	assert.Contains(t, fermataWith(t, nil, "dump", server.URL).stderr, "where inspect.Handler is mounted")
 	assert.Contains(t, fermataWith(t, nil, "dump", server.URL+"/bare/").stderr, "gave the page no recorder")
 	assert.Contains(t, fermataWith(t, nil, "dump", "-o", filepath.Join(path+".d", "a"), page).stderr, "a: ")
-	assert.Contains(t, fermataWith(t, nil, "pauses", server.URL+"/proxied/").stderr, "403 Forbidden: not authorized")
+	assert.Contains(t, fermataWith(t, nil, "pauses", server.URL+"/own/").stderr, "not authorized")
 	t.Setenv(authorizationVariable, "Bearer token")
-	assert.Contains(t, fermata(t, "pauses", server.URL+"/proxied/"), "no stop")
+	assert.Contains(t, fermata(t, "pauses", server.URL+"/own/"), "no stop")
 }

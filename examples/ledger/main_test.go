@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -20,13 +21,14 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// TestMain keeps the developer's own backend out of the tests.
+// TestMain keeps the developer's own backend out of the tests, and the tests out of the developer's token file.
 func TestMain(m *testing.M) {
 	for _, variable := range os.Environ() {
 		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "OTEL_") {
 			_ = os.Unsetenv(name) // it is a valid name
 		}
 	}
+	_ = os.Setenv("FERMATA_TOKEN", rand.Text())
 	m.Run()
 }
 

@@ -31,11 +31,14 @@ func serve(ctx context.Context, c config, stdout io.Writer) error {
 	if err != nil {
 		return errors.Join(err, within(c.shutdownTimeout, l.rt.Close))
 	}
-	mux := l.routes()
-	mux.Handle("/debug/fermata/", inspect.Handler(t.recorder))
-	mux.Handle("GET /{$}", http.RedirectHandler("/debug/fermata/", http.StatusFound))
+	routes := l.routes()
+	routes.Handle("GET /{$}", http.RedirectHandler("/debug/fermata/", http.StatusFound))
+	mux := http.NewServeMux()
 	// Without the protection, any web page that the user opens could post to loopback.
-	server := &http.Server{Handler: http.NewCrossOriginProtection().Handler(mux), ReadHeaderTimeout: 10 * time.Second}
+	mux.Handle("/", http.NewCrossOriginProtection().Handler(routes))
+	// The live page protects itself. "fermata open URL" lets a browser in.
+	mux.Handle("/debug/fermata/", inspect.Handler(t.recorder))
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
 	fmt.Fprintf(stdout, "listening on http://%v\n", listener.Addr())
 
 	ctx, stop := context.WithCancel(ctx)

@@ -143,7 +143,7 @@ func withBridge(_ int, use func(*tracing.Bridge)) {
 func get(name string) func(*recording.Recorder) {
 	return func(rec *recording.Recorder) {
 		request, answer := httptest.NewRequestWithContext(bg, http.MethodGet, "http://localhost/"+name, nil), httptest.NewRecorder()
-		request.RemoteAddr = "127.0.0.1:1"
+		request.Header.Set("Authorization", "Bearer "+pageToken)
 		if inspect.Handler(rec).ServeHTTP(answer, request); answer.Code != http.StatusOK {
 			panic(answer.Body.String())
 		}

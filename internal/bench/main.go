@@ -7,6 +7,7 @@
 package main
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -17,6 +18,9 @@ import (
 
 // children are the parts that must run in another process.
 var children = map[string]func(args []string){}
+
+// pageToken guards the live pages of this process and its children, which so make no file.
+var pageToken = rand.Text()
 
 func main() {
 	if len(os.Args) > 1 && children[os.Args[1]] != nil {
@@ -38,6 +42,7 @@ func main() {
 		fmt.Fprintf(os.Stderr, "bench: no row matches %q; see -list\n", *filter)
 		os.Exit(2)
 	}
+	check(os.Setenv("FERMATA_TOKEN", pageToken))
 	defer func() { check(os.RemoveAll(scratch())) }()
 	for _, r := range rows {
 		if *list {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -32,13 +33,32 @@ type tab struct {
 	ctx context.Context
 }
 
+// proxyName leads the browser to loopback. Unlike localhost, it is not a secure origin.
+const proxyName = "proxy.test"
+
+// openTab shows a page that must have no problem.
 func openTab(t *testing.T, origin, url string) tab {
+	b := newTab(t, origin)
+	require.Empty(t, b.load(chromedp.Navigate(url)))
+	return b
+}
+
+// load takes a step that loads a page, and returns the problem that the page shows.
+func (b tab) load(step chromedp.Action[chromedp.Void]) string {
+	b.t.Helper()
+	b.do(step, chromedp.WaitReady(css("body[data-ready], #problem:not([hidden])")))
+	return b.text("#problem")
+}
+
+// newTab starts a browser. A console error that contains one of expected is no fault.
+func newTab(t *testing.T, origin string, expected ...string) tab {
 	path, err := exec.LookPath("chromium")
 	require.NoError(t, err, "these tests need Chromium on PATH")
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(path), chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.WindowSize(1280, 900))...)
+		chromedp.ExecPath(path), chromedp.Flag("host-resolver-rules", "MAP "+proxyName+" 127.0.0.1"), chromedp.Flag("no-proxy-server", true),
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.WindowSize(1280, 900))...)
 	t.Cleanup(cancel)
 	var mu sync.Mutex
 	var faults []string
@@ -51,7 +71,9 @@ func openTab(t *testing.T, origin, url string) tab {
 		case *runtime.EventConsoleAPICalled:
 			faults = append(faults, fmt.Sprint("console.", e.Type))
 		case *log.EventEntryAdded:
-			faults = append(faults, e.Entry.Text)
+			if !slices.ContainsFunc(expected, func(text string) bool { return strings.Contains(e.Entry.Text, text) }) {
+				faults = append(faults, e.Entry.Text)
+			}
 		case *network.EventRequestWillBeSent:
 			if url := e.Request.URL; !strings.HasPrefix(url, origin) && !strings.HasPrefix(url, "data:") {
 				faults = append(faults, "a request for "+url)
@@ -64,10 +86,7 @@ func openTab(t *testing.T, origin, url string) tab {
 		defer mu.Unlock()
 		assert.Empty(t, faults)
 	})
-	b := tab{t, ctx}
-	b.do(chromedp.Navigate(url), chromedp.WaitReady(css("body[data-ready], #problem:not([hidden])")))
-	require.Empty(t, b.text("#problem"))
-	return b
+	return tab{t, ctx}
 }
 
 func (b tab) do(steps ...chromedp.Action[chromedp.Void]) {

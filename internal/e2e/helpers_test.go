@@ -66,14 +66,14 @@ type process struct {
 	err            error // set before exited is closed
 }
 
-// start gives the program no environment but env, so that no backend or proxy of the
-// developer's takes part.
+// start gives the program no environment but env and a temporary place for tokens, so that no
+// backend, proxy or token of the developer's takes part.
 func (p program) start(t *testing.T, env []string, args ...string) *process {
 	t.Helper()
 	path, err := p()
 	require.NoError(t, err)
 	proc := &process{cmd: exec.CommandContext(t.Context(), path, args...), exited: make(chan struct{})}
-	proc.cmd.Env = append([]string{}, env...) // nil would mean the test's own
+	proc.cmd.Env = append([]string{"FERMATA_TOKEN_DIR=" + binaries}, env...)
 	proc.cmd.Stdout, proc.cmd.Stderr = &proc.stdout, &proc.stderr
 	require.NoError(t, proc.cmd.Start())
 	go func() {

@@ -100,7 +100,7 @@ func TestTheLedgersLivePage(t *testing.T) {
 		return strings.Contains(fermataProgram.run(t, nil, "pauses", page), "hashWithoutPolling") &&
 			strings.Contains(fermataProgram.run(t, nil, "profile", "--bias", page), "hashWithoutPolling")
 	})
-	b := openTab(t, l.url, page)
+	b := openTab(t, l.url, linkTo(t, page))
 	b.awaitText("#recent", "checkpoint")
 	b.awaitText("#operations", `Waiting for "compact`)
 	assert.Contains(t, b.text("#findings"), "Add a poll in main.hashWithoutPolling")

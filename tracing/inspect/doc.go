@@ -11,8 +11,12 @@
 //	GET  status      what the page shows, as JSON
 //	GET  settings    what is being recorded
 //	POST settings    changes that to the request's body; ?for=5m undoes it after that long
+//	POST ticket      a ticket, which lets one browser in
+//	POST session     exchanges a ticket for a browser's session
 //
-// A recording holds stacks and whatever the service puts in its events. So by default only
-// requests from this machine are served, and none that a proxy has passed on; see
-// [WithAuthorization].
+// A recording holds stacks and whatever the service puts in its events. So a request needs a
+// token, wherever it is from: the value of FERMATA_TOKEN, of 16 characters or more, or else a
+// random one in a file that only the process's user can read. The fermata command finds that
+// file by itself, "fermata open URL" lets a browser in, and other clients send the header
+// "Authorization: Bearer TOKEN". See also [WithAuthorization], and docs/inspecting.md.
 package inspect

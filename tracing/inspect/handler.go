@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
+	"log/slog"
 	"net/http"
 	"strings"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/fermata-go/fermata/internal/live"
 	"github.com/fermata-go/fermata/internal/report"
 	"github.com/fermata-go/fermata/internal/source"
+	"github.com/fermata-go/fermata/internal/token"
 )
 
 const (
@@ -27,23 +29,33 @@ const (
 type handler struct {
 	recorder   *recording.Recorder
 	authorized func(*http.Request) bool
+	token      func() (token.Token, error)
+	passes     *passes
 	dumps      chan struct{}
 }
 
 // An Option configures the handler.
 type Option func(*handler)
 
-// WithAuthorization also serves each request that authorized returns true for, wherever it is from.
+// WithAuthorization also serves each request that authorized returns true for. Such a request
+// needs no token.
 func WithAuthorization(authorized func(*http.Request) bool) Option {
 	return func(h *handler) { h.authorized = authorized }
 }
 
 // Handler returns the live page, to be mounted under any prefix that ends in a slash.
 // With a nil recorder it shows only what is happening now.
+//
+// Requests need the token that the package comment describes. If there can be none, Handler
+// logs why, and serves only what [WithAuthorization] allows.
 func Handler(recorder *recording.Recorder, options ...Option) http.Handler {
-	h := &handler{recorder: recorder, dumps: make(chan struct{}, maxDumps)}
+	h := &handler{recorder: recorder, token: token.Source(), passes: newPasses(), dumps: make(chan struct{}, maxDumps)}
 	for _, option := range options {
 		option(h)
+	}
+	_, err := h.token() // this makes the file, for clients that read it before they ask
+	if err != nil {
+		slog.Warn("fermata: the live page accepts no token", "error", err)
 	}
 	return h
 }
@@ -54,16 +66,28 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Security-Policy", "frame-ancestors 'none'")
 	name := r.URL.Path[strings.LastIndexByte(r.URL.Path, '/')+1:]
 	needsRecorder := name == "recording" || name == "report" || name == "settings"
-	switch refusal := h.refusal(r, needsRecorder || name == "status"); {
-	case refusal != "":
-		http.Error(w, refusal, http.StatusForbidden)
+	forPage := !needsRecorder && name != "status" && name != "ticket" && name != "session"
+	if fromAnotherOrigin(r, forPage) {
+		http.Error(w, "the request comes from another origin's page", http.StatusForbidden)
+		return
+	}
+	// A browser can show its credentials only through the page's script. The page holds no data.
+	browserLoadsPage := forPage && r.Method == http.MethodGet && strings.Contains(r.Header.Get("Accept"), "text/html")
+	if !browserLoadsPage && !h.admit(w, r, name) {
+		return
+	}
+	switch {
+	case name == "ticket" && r.Method == http.MethodPost:
+		h.givePass(w, ticket)
+	case name == "session" && r.Method == http.MethodPost:
+		h.givePass(w, session)
 	case needsRecorder && h.recorder == nil:
 		http.Error(w, "this service gave the page no recorder", http.StatusNotFound)
 	case name == "settings" && r.Method == http.MethodPost:
 		h.changeSettings(w, r)
 	case r.Method != http.MethodGet && r.Method != http.MethodHead:
 		w.Header().Set("Allow", "GET, HEAD")
-		http.Error(w, "only settings takes POST, and the rest GET", http.StatusMethodNotAllowed)
+		http.Error(w, "only settings, ticket and session take POST, and the rest GET", http.StatusMethodNotAllowed)
 	case name == "settings":
 		h.writeSettings(w)
 	case name == "status":

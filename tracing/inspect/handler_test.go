@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -21,7 +22,12 @@ import (
 	"github.com/fermata-go/fermata/tracing/inspect"
 )
 
-func TestMain(m *testing.M) { testutil.Main(m) }
+const secret = "the-token-of-these-tests"
+
+func TestMain(m *testing.M) {
+	os.Setenv("FERMATA_TOKEN", secret)
+	testutil.Main(m)
+}
 
 var bg = context.Background()
 
@@ -32,19 +38,14 @@ func newRecorder(t *testing.T) *recording.Recorder {
 	return rec
 }
 
-// request makes one from this machine. Each change is "Header: value", or sets RemoteAddr or Host.
+// request makes one from this machine, with the token. Each change is "Header: value".
 func request(method, name, body string, changes ...string) *http.Request {
 	r := httptest.NewRequestWithContext(bg, method, "http://localhost:8080/any/prefix/"+name, strings.NewReader(body))
 	r.RemoteAddr = "127.0.0.1:4711"
+	r.Header.Set("Authorization", "Bearer "+secret)
 	for _, change := range changes {
-		switch key, value, _ := strings.Cut(change, ": "); key {
-		case "RemoteAddr":
-			r.RemoteAddr = value
-		case "Host":
-			r.Host = value
-		default:
-			r.Header.Set(key, value)
-		}
+		key, value, _ := strings.Cut(change, ": ")
+		r.Header.Set(key, value)
 	}
 	return r
 }
@@ -55,30 +56,6 @@ func serve(h http.Handler, r *http.Request) *httptest.ResponseRecorder {
 	return w
 }
 
-func TestWhoIsServed(t *testing.T) {
-	rec := newRecorder(t)
-	plain := inspect.Handler(rec)
-	open := inspect.Handler(rec, inspect.WithAuthorization(func(r *http.Request) bool { return r.Header.Get("Authorization") == "Bearer good" }))
-	for change, local := range map[string]bool{
-		"RemoteAddr: [::1]:1": true, "RemoteAddr: [::ffff:127.0.0.1]:1": true, "Host: LOCALHOST": true, "Host: [::1]:80": true, "Host: 127.0.0.2": true,
-		"RemoteAddr: 192.0.2.1:1": false, "RemoteAddr: @": false, "Host: rebound.example": false, "Host: localhost.example:80": false, "Host: ": false,
-		"X-Forwarded-For: 127.0.0.1": false, "x-forwarded-host: a": false, "Forwarded: for=a": false, "X-Real-IP: ::1": false, "Via: 1.1 proxy": false,
-	} {
-		for _, name := range []string{"", "status", "settings", "recording", "report"} {
-			assert.Equal(t, local, serve(plain, request("GET", name, "", change)).Code == http.StatusOK, change)
-			assert.Equal(t, local, serve(open, request("GET", name, "", change, "Authorization: Bearer bad")).Code == http.StatusOK, change)
-		}
-		assert.Equal(t, http.StatusOK, serve(open, request("GET", "status", "", change, "Authorization: Bearer good")).Code, change)
-	}
-	for _, change := range []string{"Origin: http://other.example", "Sec-Fetch-Site: cross-site", "Sec-Fetch-Site: same-site"} {
-		assert.Equal(t, http.StatusForbidden, serve(open, request("POST", "settings", "*", change, "Authorization: Bearer good")).Code, change)
-	}
-	assert.Equal(t, http.StatusOK, serve(plain, request("GET", "", "", "Sec-Fetch-Site: cross-site")).Code, "a link")
-	assert.Equal(t, "safepoint.*", rec.Settings().String())
-	_, pattern := http.DefaultServeMux.Handler(request("GET", "", ""))
-	assert.Empty(t, pattern)
-}
-
 func TestBadRequestsChangeNothing(t *testing.T) {
 	rec := newRecorder(t)
 	h := inspect.Handler(rec)
@@ -87,7 +64,7 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 		"settings are empty":     request("POST", "settings", " # nothing\n"),
 		"at most 64 KiB":         request("POST", "settings", strings.Repeat("a,", 40_000)),
 		"for needs a duration":   request("POST", "settings?for=soon", "*"),
-		"only settings takes":    request("DELETE", "recording", ""),
+		"and the rest GET":       request("DELETE", "recording", ""),
 	} {
 		w := serve(h, r)
 		assert.GreaterOrEqual(t, w.Code, 400)

@@ -1,10 +1,44 @@
 // The live page asks its own server, beside whatever path it was served from.
 const endpoint = (name) => `${location.origin}${location.pathname.replace(/\/?$/, "/")}${name}`;
 
-async function ask(name, options) {
-  const response = await fetch(endpoint(name), options), text = await response.text();
-  if (!response.ok) throw new Error(text.trim());
-  return text;
+// The session is in sessionStorage, which outlives a reload and, unlike a cookie, belongs to one port.
+const sessionKey = () => `fermata ${endpoint("")}`;
+const ticketInAddress = () => location.hash.match(/^#ticket=([\w.]+)/)?.[1];
+
+class NotAuthorized extends Error {
+  constructor(why) {
+    super(`${why} To get in, run: fermata open ${endpoint("")}`);
+  }
+}
+
+async function request(name, options, pass = sessionStorage.getItem(sessionKey())) {
+  // The host's own authorization may let a browser in that has no session.
+  const response = await fetch(endpoint(name), { ...options, headers: pass ? { "Fermata-Pass": pass } : {} });
+  if (response.status === 401) throw new NotAuthorized(pass ? "This tab's session has ended, or the service has restarted." : "This page needs the service's token.");
+  if (!response.ok) throw new Error((await response.text()).trim());
+  return response;
+}
+
+const ask = async (name, options, pass) => (await request(name, options, pass)).text();
+
+// useTicket exchanges the ticket in a link from "fermata open" for a session.
+async function useTicket() {
+  const ticket = ticketInAddress();
+  if (!ticket) return;
+  history.replaceState(null, "", location.pathname + location.search);
+  try {
+    sessionStorage.setItem(sessionKey(), await ask("session", { method: "POST" }, ticket));
+  } catch (error) {
+    if (!(error instanceof NotAuthorized)) throw error;
+    if (!sessionStorage.getItem(sessionKey())) throw new NotAuthorized("This link has been used, or has expired.");
+  }
+}
+
+// A plain link could not carry the session.
+async function download() {
+  const href = URL.createObjectURL(await (await request("recording")).blob());
+  el("a", { href, download: "recording.fermata" }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
 function showStatus(status) {
@@ -28,8 +62,10 @@ function showStatus(status) {
 }
 
 async function goLive(showReport) {
-  $("live").hidden = false;
-  $("download").href = endpoint("recording");
+  // A link pasted into this tab changes only the fragment, which loads nothing.
+  addEventListener("hashchange", () => ticketInAddress() && location.reload());
+  await useTicket();
+  $("download").onclick = () => download().catch(showProblem);
   async function refresh() {
     const page = await ask("report");
     await showReport(page.match(/<script id="data"[^>]*>([^<]*)/)[1]);
@@ -44,10 +80,12 @@ async function goLive(showReport) {
   async function poll() {
     try {
       if (!document.hidden || !$("states").textContent) showStatus(JSON.parse(await ask("status")));
+      $("live").hidden = false;
       if (failing) $("problem").hidden = true;
       failing = false;
     } catch (error) {
       failing = true;
+      if (error instanceof NotAuthorized) return showProblem(error);
       showProblem(new Error(`The service does not answer, so this is out of date: ${error.message}`));
     }
     setTimeout(poll, 1000);
