@@ -1,12 +1,11 @@
 package main
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
-	"path/filepath"
 	"time"
 
 	"golang.org/x/term"
@@ -16,8 +15,8 @@ import (
 	"github.com/fermata-go/fermata/internal/source"
 )
 
-// writeTo gives write a file, or standard output if path is "" or "-". A file is private,
-// as a recording is, and takes the place of an older one only once it is finished.
+// writeTo gives write what path leads to, or standard output if path is "" or "-". A file is
+// private, as a recording is, and its old content stays until the new is finished.
 func (a *app) writeTo(path string, src *source.Source, write func(io.Writer) error) error {
 	if path == "" || path == "-" {
 		if isTerminal(a.stdout) {
@@ -26,35 +25,30 @@ func (a *app) writeTo(path string, src *source.Source, write func(io.Writer) err
 		return write(a.out)
 	}
 	existing, err := os.Stat(path)
-	if err == nil && src != nil && src.Reads(existing) {
-		return usageError{fmt.Errorf("%s is the recording itself; give -o another file", path)}
-	}
-	var f *os.File
-	special := err == nil && !existing.Mode().IsRegular() // such as /dev/null, which must not be replaced
-	if special {
-		f, err = os.OpenFile(path, os.O_WRONLY, 0)
-	} else {
-		f, err = os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.part")
-	}
-	if failed, ok := errors.AsType[*os.PathError](err); ok {
-		failed.Path = path // and not the temporary name
-	}
-	if err != nil {
-		return err
-	}
-	w := bufio.NewWriterSize(f, 64<<10)
-	err = write(w)
-	if fileErr := errors.Join(w.Flush(), f.Close()); fileErr != nil {
-		err = fileErr
-	}
 	switch {
-	case special:
+	case errors.Is(err, fs.ErrNotExist):
+		return writeFile(path, nil, write)
+	case err != nil:
 		return err
-	case usable(err):
-		return errors.Join(os.Rename(f.Name(), path), err)
-	default:
-		return errors.Join(err, os.Remove(f.Name()))
+	case src != nil && src.Reads(existing):
+		return usageError{fmt.Errorf("%s is the recording itself; give -o another file", path)}
+	case a.isStandardOutput(path): // opening it again would fail for a socket, and would undo ">>"
+		return write(a.out)
+	case !existing.Mode().IsRegular():
+		return writeDirectly(path, write)
 	}
+	return writeFile(path, existing, write)
+}
+
+// isStandardOutput reports whether path is "-" or leads to standard output, as /dev/stdout does.
+func (a *app) isStandardOutput(path string) bool {
+	stdout, isFile := a.stdout.(*os.File)
+	if !isFile || path == "-" {
+		return path == "-"
+	}
+	own, ownErr := stdout.Stat()
+	named, namedErr := os.Stat(path)
+	return ownErr == nil && namedErr == nil && os.SameFile(own, named)
 }
 
 func isTerminal(w io.Writer) bool {

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -65,6 +66,18 @@ func TestAWrongSumLeavesTheLastCheckpoint(t *testing.T) {
 	s, err := restore(l.path, 4)
 	require.NoError(t, err)
 	assert.Equal(t, good, s.progress)
+}
+
+func TestACheckpointGoesThroughALink(t *testing.T) {
+	l := testLedger(t)
+	require.NoError(t, os.Symlink("elsewhere", l.path))
+	for range 2 { // the link dangles the first time
+		saved, err := l.checkpoint(t.Context())
+		require.NoError(t, err)
+		s, err := restore(filepath.Join(filepath.Dir(l.path), "elsewhere"), 4)
+		require.NoError(t, err)
+		assert.Equal(t, saved, s.progress)
+	}
 }
 
 func TestADamagedCheckpointIsAnError(t *testing.T) {

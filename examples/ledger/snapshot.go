@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/natefinch/atomic"
@@ -37,7 +38,24 @@ func (s snapshot) save(path string) error {
 	if err := errors.Join(json.NewEncoder(zipper).Encode(s), zipper.Close()); err != nil {
 		return err
 	}
-	return atomic.WriteFile(path, &file)
+	return atomic.WriteFile(followLinks(path), &file)
+}
+
+// followLinks returns the name that path leads to, which need not exist yet. Renaming a new
+// file to path itself would replace a link, and leave the file that it names out of date.
+func followLinks(path string) string {
+	for range 40 { // restore has refused a longer chain
+		next, err := os.Readlink(path)
+		if err != nil {
+			break
+		}
+		if !filepath.IsAbs(next) {
+			dir, _ := filepath.Split(path) // Join would clean ".." away, which is wrong after a linked folder
+			next = dir + next
+		}
+		path = next
+	}
+	return path
 }
 
 // restore reads the checkpoint at path. Only if there is none does it open new accounts.
