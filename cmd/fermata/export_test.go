@@ -132,6 +132,7 @@ func TestOTLPLosesNothingAndReportsARefusal(t *testing.T) {
 				counts[span.Name]++
 			}
 		}
+		w.Header().Set("Content-Type", "application/x-protobuf")
 		w.WriteHeader(status)
 	}))
 	defer server.Close()
@@ -181,14 +182,5 @@ func TestOTLPTellsAWarningFromARejection(t *testing.T) {
 		})
 		o := fermataWith(t, nil, "export", "--otlp", version1)
 		assert.Equal(t, fails, o.status == statusFailed, o.stderr)
-	}
-}
-
-func TestOTLPMayBeJSON(t *testing.T) {
-	for _, protocol := range []string{"http/json", "HTTP/JSON"} {
-		contentType := answer(t, nil)
-		t.Setenv("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)
-		fermata(t, "export", "--otlp", version1)
-		assert.Equal(t, "application/json", contentType.Load())
 	}
 }

@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
-	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 )
 
@@ -23,7 +22,8 @@ func variable(name string) string {
 // Configured reports whether the environment names an endpoint.
 func Configured() bool { return variable("ENDPOINT") != "" }
 
-// NewExporter returns a span exporter set up by the OTEL_EXPORTER_OTLP_* variables.
+// NewExporter returns a span exporter set up by the OTEL_EXPORTER_OTLP_* variables. An
+// export succeeds only if an OTLP receiver has answered it.
 func NewExporter(ctx context.Context) (sdktrace.SpanExporter, error) {
 	// The exporters would only log such a mistake, and send to their default instead.
 	if endpoint := variable("ENDPOINT"); endpoint != "" {
@@ -33,9 +33,9 @@ func NewExporter(ctx context.Context) (sdktrace.SpanExporter, error) {
 	}
 	switch protocol := strings.ToLower(variable("PROTOCOL")); protocol {
 	case "", "http/protobuf":
-		return otlptracehttp.New(ctx)
+		return newHTTPExporter(ctx, protobufType)
 	case "http/json":
-		return otlptracehttp.New(ctx, otlptracehttp.WithEncoding(otlptracehttp.EncodingJSON))
+		return newHTTPExporter(ctx, jsonType)
 	case "grpc":
 		return otlptracegrpc.New(ctx)
 	default:
