@@ -51,6 +51,7 @@ func (a *app) exportCommand() *cobra.Command {
 		case "perfetto":
 			return a.checked(filter, a.writeTo(*output, src, func(w io.Writer) error { return export.Perfetto(ctx, src, keep, w) }))
 		case "pprof":
+			which.ByLabels = true
 			return a.exportSamples(ctx, src, &which, *output, export.Pprof)
 		case "folded":
 			return a.exportSamples(ctx, src, &which, *output, export.Folded)

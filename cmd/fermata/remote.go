@@ -100,7 +100,7 @@ func (a *app) dumpCommand() *cobra.Command {
 		err = a.writeTo(*output, nil, func(w io.Writer) error { // reading it as it comes shows that it is whole
 			return source.Stream("the download", io.TeeReader(body, w)).Each(cmd.Context(), func(event.Record) bool { events++; return true })
 		})
-		if usable(err) && *output != "-" {
+		if usable(err) && !a.isStandardOutput(*output) {
 			fmt.Fprintf(a.out, "saved %d events to %s\n", events, text.Safe(*output))
 		}
 		return err

@@ -56,7 +56,7 @@ func (s Samples) Notes(view View) []string {
 			Stragglers: "No worker was late for a stop.",
 		}[view])
 	}
-	return notes
+	return append(notes, s.merged[view].notes()...)
 }
 
 // Profile adds up one view, and keeps the first limit rows.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/fermata-go/fermata/internal/builtin"
 	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/label"
 	"github.com/fermata-go/fermata/internal/settings"
 	"github.com/fermata-go/fermata/internal/source"
 	"github.com/fermata-go/fermata/internal/stack"
@@ -25,10 +26,6 @@ const (
 	Stragglers View = "stragglers"
 )
 
-// maxSamples bounds the distinct combinations of stack, worker and state. Further ones
-// lose their worker, and then their stack.
-const maxSamples = 200_000
-
 // A Sample is the time that was seen at one stack.
 type Sample struct {
 	sampleKey
@@ -40,10 +37,14 @@ type Sample struct {
 type sampleKey struct {
 	Stack         *Stack
 	Worker, State string
+	Labels        string // the host's, as label.Text gives them; only if the filter says ByLabels
 }
 
 // A Stack is frames, innermost first. Equal stacks are one pointer.
-type Stack struct{ Frames []stack.Frame }
+type Stack struct {
+	Frames      []stack.Frame
+	lostCallers bool // it stands for every further stack with its innermost frame
+}
 
 // A SampleFilter chooses samples. The zero value chooses all.
 type SampleFilter struct {
@@ -51,6 +52,8 @@ type SampleFilter struct {
 	Worker string // a pattern for the name of a worker, which is also its task's
 	State  string
 	Label  string // "key=value"
+
+	ByLabels bool // keeps apart the samples whose labels differ
 }
 
 // Samples are a recording's, by view.
@@ -60,6 +63,7 @@ type Samples struct {
 	Missing    []string  // why some windows have no CPU samples
 
 	filtered map[View]bool // it has samples, whether or not any passed
+	merged   map[View]merged
 }
 
 type sampler struct {
@@ -71,6 +75,9 @@ type sampler struct {
 	stacks map[string]*Stack
 	names  map[string]*string // copies, so that none pins its record; nil if filtered out
 
+	innermost map[stack.Frame]*Stack // the stacks past maxStacks
+	labels    labelTable
+
 	recent map[*stack.Stack]*Stack
 }
 
@@ -79,7 +86,8 @@ func newSampler(src *source.Source, filter *SampleFilter) *sampler {
 		filter: filter, src: src, stacks: map[string]*Stack{}, names: map[string]*string{}, recent: map[*stack.Stack]*Stack{},
 		byKey: map[View]map[sampleKey]*Sample{CPU: {}, Wall: {}, Stragglers: {}},
 	}
-	s.filtered = map[View]bool{}
+	s.filtered, s.merged, s.innermost = map[View]bool{}, map[View]merged{}, map[stack.Frame]*Stack{}
+	s.labels = labelTable{texts: map[string]string{}, values: map[string]map[string]bool{}}
 	s.views.choose = func(schema *event.Schema) View {
 		view := map[string]View{builtin.CPUName: CPU, builtin.WallName: Wall, builtin.Straggler.Name: Stragglers}[schema.Name]
 		s.filtered[view] = true
@@ -90,14 +98,14 @@ func newSampler(src *source.Source, filter *SampleFilter) *sampler {
 
 func (s *sampler) intern(found *stack.Stack) *Stack {
 	text, frames := found.String(), found.Frames()
-	if s.stacks[text] == nil && len(s.stacks) >= maxSamples/4 {
-		text, frames = "", nil
-	}
 	if s.stacks[text] == nil {
 		if len(frames) == 0 {
 			frames = []stack.Frame{{Function: "(no stack)"}}
 		}
-		s.stacks[text] = &Stack{frames}
+		if len(s.stacks) >= maxStacks {
+			return s.withoutCallers(frames[0])
+		}
+		s.stacks[text] = &Stack{Frames: frames}
 	}
 	return s.stacks[text]
 }
@@ -145,28 +153,26 @@ func (s *sampler) add(r event.Record) bool {
 			}
 			return true
 		}
-		key.Stack = s.stackOf(r.Stack())
 	case Wall:
-		key.Stack, key.State = s.stackOf(r.Stack()), r.Str("state")
+		key.State = r.Str("state")
 	case Stragglers:
-		key.Stack, key.State, d = s.stackOf(r.StackField(r.Find("stack"))), r.Str("cause"), r.Duration()
+		key.State, d = r.Str("cause"), r.Duration()
 	}
 	var wanted bool
-	if key.Worker, wanted = s.worker(r.Str("worker")); !wanted || s.filter.State != "" && s.filter.State != key.State ||
-		s.filter.Label != "" && !slices.Contains(strings.Split(r.Str("labels"), ", "), s.filter.Label) {
+	key.Worker, wanted = s.worker(r.Str("worker"))
+	if !wanted || s.filter.State != "" && s.filter.State != key.State || s.filter.Label != "" && !label.Has(r.Str("labels"), s.filter.Label) {
 		return true
 	}
-	samples := s.byKey[view]
-	sample := samples[key]
-	if sample == nil {
-		if key.State = strings.Clone(key.State); len(samples) >= maxSamples {
-			key.Worker = other
-		}
-		if sample = samples[key]; sample == nil {
-			sample = &Sample{sampleKey: key}
-			samples[key] = sample
-		}
+	// Only now, so that samples that are filtered out do not count towards maxStacks.
+	if view == Stragglers {
+		key.Stack = s.stackOf(r.StackField(r.Find("stack")))
+	} else {
+		key.Stack = s.stackOf(r.Stack())
 	}
+	if s.filter.ByLabels {
+		key.Labels = r.Str("labels")
+	}
+	sample := s.sampleFor(view, key, d)
 	sample.Time, sample.Count = sample.Time+d, sample.Count+1
 	if view == Wall {
 		sample.Waited, sample.Worst = sample.Waited+r.Duration(), max(sample.Worst, r.Duration())

@@ -46,16 +46,17 @@ func (id ID) On(ctx context.Context, name string) context.Context {
 // Own reports whether key is one of this package's labels.
 func Own(key string) bool { return key == workerKey || key == outerKey || key == nameKey }
 
-// Text returns labels as "key=value, key=value", sorted.
+// Text returns labels as "key=value, key=value", sorted. A key or value that could be misread
+// is quoted as in Go, so that [Parse] gives the labels back.
 func Text(labels map[string]string) string {
 	if len(labels) == 0 {
 		return ""
 	}
 	pairs := slices.Sorted(maps.Keys(labels))
 	for i, key := range pairs {
-		pairs[i] += "=" + labels[key]
+		pairs[i] = quote(key, true) + "=" + quote(labels[key], false)
 	}
-	return strings.Join(pairs, ", ")
+	return strings.Join(pairs, separator)
 }
 
 // Describe splits a profile sample's labels into its worker's and the host's.
