@@ -13,19 +13,27 @@ receivers:
         endpoint: ${env:COLLECTOR_HTTP_ADDR:-127.0.0.1:4318}
 
 processors:
+  # This is the one bound on the traces held. It refuses new spans, which an SDK then sends
+  # again. The sampler and the queue would drop accepted ones, so their bounds are set above it.
   memory_limiter:
     check_interval: 1s
     limit_mib: 1024
+  # Higher, so that traces which wait for a dead backend do not shut out the alerts' metrics.
+  memory_limiter/metrics:
+    check_interval: 1s
+    limit_mib: 1536
 
   # A trace is kept if any policy wants it. Sampling does not follow links, so a request
   # and the stop that held it are each judged alone.
   tail_sampling:
     # A pause's span can come a second after its request's, and then miss an SDK's 5 s batch.
     decision_wait: ${env:COLLECTOR_DECISION_WAIT:-10s}
-    # At least traces per second times decision_wait, or traces are dropped undecided.
-    num_traces: 100000
+    num_traces: 2000000 # more than fit in limit_mib
     decision_cache:
-      sampled_cache_size: 100000 # so that a late span still joins a trace that was kept
+      sampled_cache_size: 250000 # so that a late span still joins a trace that was kept
+      # Dropped traces are forgotten, so that a long request's late pause is judged afresh.
+      # With 0 they would be remembered for as long as num_traces allows.
+      non_sampled_cache_size: 1
     policies:
       - name: paused-requests
         type: ottl_condition
@@ -61,6 +69,14 @@ connectors:
 exporters:
   otlp_http:
     endpoint: ${env:COLLECTOR_BACKEND_URL:-http://127.0.0.1:14318}
+    # The sampler hands over a second's traces at once, each as a request of its own.
+    sending_queue:
+      sizer: bytes
+      queue_size: 1073741824 # limit_mib
+      batch:
+        flush_timeout: 200ms
+        min_size: 524288
+        max_size: 4000000 # under the 4 MiB that most backends take in one request
   prometheus:
     endpoint: ${env:COLLECTOR_PROMETHEUS_ADDR:-127.0.0.1:8889}
 
@@ -77,5 +93,5 @@ service:
       exporters: [span_metrics]
     metrics:
       receivers: [otlp, span_metrics]
-      processors: [memory_limiter]
+      processors: [memory_limiter/metrics]
       exporters: [prometheus]

@@ -18,17 +18,17 @@ type collector struct {
 	file                   string // where the spans that it keeps end up
 }
 
-// startCollector keeps so many percent of ordinary traces.
-func startCollector(t *testing.T, baseline string) *collector {
+// startCollector keeps so many percent of ordinary traces. Env overrides its variables.
+func startCollector(t *testing.T, baseline string, env ...string) *collector {
 	t.Helper()
 	for try := 1; ; try++ {
 		addrs := freeAddrs(t, 4)
 		c := &collector{grpc: addrs[0], http: addrs[1], prometheus: addrs[2], file: filepath.Join(t.TempDir(), "spans.json")}
-		c.process = collectorProgram.start(t, []string{
+		c.process = collectorProgram.start(t, append([]string{
 			"COLLECTOR_GRPC_ADDR=" + c.grpc, "COLLECTOR_HTTP_ADDR=" + c.http, "COLLECTOR_PROMETHEUS_ADDR=" + c.prometheus,
 			"COLLECTOR_BACKEND_URL=http://" + addrs[3], "BACKEND_ADDR=" + addrs[3], "BACKEND_FILE=" + c.file,
 			"COLLECTOR_DECISION_WAIT=2s", "COLLECTOR_BASELINE_PERCENT=" + baseline,
-		}, "--config", "../../examples/collector/config.yaml", "--config", "testdata/overlay.yaml")
+		}, env...), "--config", "../../examples/collector/config.yaml", "--config", "testdata/overlay.yaml")
 		await(t, "the Collector to start", func() bool { return !c.running() || strings.Contains(c.stderr.String(), "Everything is ready") })
 		if c.running() {
 			return c
