@@ -38,7 +38,7 @@ type metrics struct {
 
 type feed struct {
 	reader *meter.Reader
-	record func(meter.Sample, metric.MeasurementOption)
+	record recordFunc
 }
 
 func startMetrics(provider metric.MeterProvider, builder *spans.Builder) (*metrics, error) {
@@ -46,11 +46,10 @@ func startMetrics(provider metric.MeterProvider, builder *spans.Builder) (*metri
 	otel := provider.Meter(spans.Scope)
 	err := errors.Join(
 		m.histogram(otel, &meter.TimeToSafepoint, "fermata.safepoint.begin.duration", "Time from first arming until every worker was stopped, or the stop was given up."),
-		m.histogram(otel, &meter.OperationTime, "fermata.operation.duration", "Time of a stop's function, a handshake or a grace period."),
+		m.operations(otel),
 		m.histogram(otel, &meter.PauseTime, "fermata.worker.pause.duration", "Time that a stop held one worker."),
 		m.histogram(otel, &meter.QueueWait, "fermata.task.queue.duration", "Time that a task waited for a run slot."),
 		m.counter(otel, &meter.Attempts, "fermata.safepoint.attempts", "{attempt}", "Attempts to stop every worker."),
-		m.counter(otel, &meter.Stalls, "fermata.stalls", "{stall}", "Operations that missed their deadline, and functions that overran it."),
 		m.total(otel, event.Lost, "fermata.events.lost", "{event}", "Events that found a subscriber's buffer full."),
 		m.total(otel, builder.LeftOut.Load, "fermata.spans.left_out", "{span}", "Spans over the budget, or of a stop that was seen only in part."),
 	)
@@ -66,24 +65,47 @@ func startMetrics(provider metric.MeterProvider, builder *spans.Builder) (*metri
 	return m, nil
 }
 
-func (m *metrics) histogram(otel metric.Meter, source *meter.Histogram, name, description string) error {
+// A recordFunc passes one sample on to an instrument.
+type recordFunc func(meter.Sample, metric.MeasurementOption)
+
+func newHistogram(otel metric.Meter, name, description string) (recordFunc, error) {
 	h, err := otel.Float64Histogram(name, metric.WithUnit("s"), metric.WithDescription(description), metric.WithExplicitBucketBoundaries(boundaries...))
-	m.feeds = append(m.feeds, feed{source.NewReader(), func(s meter.Sample, attrs metric.MeasurementOption) {
+	return func(s meter.Sample, attrs metric.MeasurementOption) {
 		if options := []metric.RecordOption{attrs}; h.Enabled(context.Background()) {
 			for range s.Count {
 				h.Record(context.Background(), s.Seconds, options...)
 			}
 		}
-	}})
+	}, err
+}
+
+func newCounter(otel metric.Meter, name, unit, description string) (recordFunc, error) {
+	c, err := otel.Int64Counter(name, metric.WithUnit(unit), metric.WithDescription(description))
+	return func(s meter.Sample, attrs metric.MeasurementOption) { c.Add(context.Background(), s.Count, attrs) }, err
+}
+
+func (m *metrics) histogram(otel metric.Meter, source *meter.Histogram, name, description string) error {
+	record, err := newHistogram(otel, name, description)
+	m.feeds = append(m.feeds, feed{source.NewReader(), record})
 	return err
 }
 
 func (m *metrics) counter(otel metric.Meter, source *meter.Histogram, name, unit, description string) error {
-	c, err := otel.Int64Counter(name, metric.WithUnit(unit), metric.WithDescription(description))
-	m.feeds = append(m.feeds, feed{source.NewReader(), func(s meter.Sample, attrs metric.MeasurementOption) {
-		c.Add(context.Background(), s.Count, attrs)
-	}})
+	record, err := newCounter(otel, name, unit, description)
+	m.feeds = append(m.feeds, feed{source.NewReader(), record})
 	return err
+}
+
+// operations starts an operation's stalls at 0 when it is first timed. Otherwise the first
+// stall after a restart would take the series from 1 to 1, which no alert can see.
+func (m *metrics) operations(otel metric.Meter) error {
+	recordTime, timeErr := newHistogram(otel, "fermata.operation.duration", "Time of a stop's function, a handshake or a grace period.")
+	addStalls, stallsErr := newCounter(otel, "fermata.stalls", "{stall}", "Operations that missed their deadline, and functions that overran it.")
+	m.feeds = append(m.feeds, feed{meter.Stalls.NewReader(), addStalls}, feed{meter.OperationTime.NewReader(), func(s meter.Sample, attrs metric.MeasurementOption) {
+		recordTime(s, attrs)
+		addStalls(meter.Sample{Count: 0}, attrs)
+	}})
+	return errors.Join(timeErr, stallsErr)
 }
 
 // total is not an observable counter, which would be missing from the provider's last

@@ -100,6 +100,13 @@ func TestMetricsCountEverythingWhateverTheSettings(t *testing.T) {
 	require.NoError(t, rt.Close(bg))
 }
 
+func TestStallsAreZeroBeforeTheFirst(t *testing.T) {
+	reader, meters := newMeters(t)
+	newRig(t, always, meters, tracing.WithSettings(events.Settings{}))
+	require.NoError(t, quiet().StopTheWorld(bg, "op", nothing))
+	assert.Subset(t, collect(t, reader), map[string]int64{"fermata.stalls{kind=stop,operation=op}": 0})
+}
+
 func TestCardinalityIsBounded(t *testing.T) {
 	reader, meters := newMeters(t)
 	newRig(t, always, meters, tracing.WithSettings(events.Settings{}))

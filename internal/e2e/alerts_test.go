@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/promql/parser"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -18,8 +19,8 @@ import (
 var stalling = []string{"-straggle", "1h", "-compact-every", "1ms", "-checkpoint-every", "1ms", "-checkpoint-timeout", "100ms"}
 
 type alertRule struct {
-	Alert, Expr string
-	Annotations map[string]string
+	Alert, Record, Expr string
+	Annotations         map[string]string
 }
 
 func alertRules(t *testing.T) (rules []alertRule) {
@@ -66,13 +67,21 @@ func TestAlertsUseOnlyMetricsAndLabelsThatAreServed(t *testing.T) {
 	})
 	served := c.scrape(t)
 	for _, rule := range alertRules(t) {
+		name := rule.Alert + rule.Record
 		expr, err := promQL.ParseExpr(rule.Expr)
-		require.NoError(t, err, rule.Alert)
+		require.NoError(t, err, name)
+		var read samples
 		for _, selector := range parser.ExtractSelectors(expr) {
 			series := served.matching(selector)
-			require.NotEmpty(t, series, "%s uses %v", rule.Alert, selector)
-			for _, name := range labelsUsed(rule, expr) {
-				assert.True(t, series[0].labels.Has(name), "%s uses %s, which %v lacks", rule.Alert, name, series[0].labels)
+			require.NotEmpty(t, series, "%s uses %v", name, selector)
+			for _, used := range labelsUsed(rule, expr) {
+				assert.True(t, series[0].labels.Has(used), "%s uses %s, which %v lacks", name, used, series[0].labels)
+			}
+			read = append(read, series...)
+		}
+		if rule.Record != "" { // for later rules, what it reads stands for what it records
+			for _, s := range read {
+				served = append(served, sample{labels: labels.NewBuilder(s.labels).Set("__name__", rule.Record).Labels()})
 			}
 		}
 	}
