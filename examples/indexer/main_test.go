@@ -79,7 +79,8 @@ func TestATornSnapshotIsCaught(t *testing.T) {
 
 func TestExportsWhenAsked(t *testing.T) {
 	var requests atomic.Int64
-	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/x-protobuf")
 		assert.Equal(t, "/v1/traces", r.URL.Path)
 		requests.Add(1)
 	}))
