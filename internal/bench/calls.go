@@ -230,7 +230,7 @@ func eventCalls() []row {
 		}),
 		calls(withRecorder, "", single, map[string]func(recorder){
 			"Begin+End, into the recorder":  func(recorder) { threeEvents(1) },
-			"Recorder.SetSettings+Settings": func(rec recorder) { rec.SetSettings(rec.Settings()) },
+			"Recorder.SetSettings+Settings": func(rec recorder) { check(rec.SetSettings(rec.Settings())) },
 			"Recorder.Stats":                func(rec recorder) { rec.Stats() },
 			"The live page":                 get(""),
 			"The live page's status":        get("status"),

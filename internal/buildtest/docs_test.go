@@ -19,7 +19,7 @@ func pages(t *testing.T) map[string]string {
 	paths, err := filepath.Glob("../../docs/*.md")
 	require.NoError(t, err)
 	texts := map[string]string{}
-	for _, path := range append(paths, "../../README.md", "../../examples/collector/README.md") {
+	for _, path := range append(paths, "../../README.md", "../../CHANGELOG.md", "../../examples/collector/README.md") {
 		text, err := os.ReadFile(path)
 		require.NoError(t, err)
 		texts[path] = string(text)

@@ -68,7 +68,7 @@ func (s *service) startFaults() {
 		s.count("stuck worker")
 	})
 	presets := []string{"default", "profile", "default, soak.*:stack:throttle=100/s", "safepoint.*", "*:threshold=0"}
-	s.every(500*time.Millisecond, func() { s.recorder.SetSettings(settings(presets[rand.IntN(len(presets))])) })
+	s.every(500*time.Millisecond, func() { _ = s.recorder.SetSettings(settings(presets[rand.IntN(len(presets))])) }) // refused only after Close
 	for range 2 {
 		s.every(time.Second, func() {
 			var file bytes.Buffer

@@ -60,11 +60,14 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 	rec := newRecorder(t)
 	h := inspect.Handler(rec)
 	for want, r := range map[string]*http.Request{
-		`the nearest is "stack"`: request("POST", "settings", "a:stak"),
-		"settings are empty":     request("POST", "settings", " # nothing\n"),
-		"at most 64 KiB":         request("POST", "settings", strings.Repeat("a,", 40_000)),
-		"for needs a duration":   request("POST", "settings?for=soon", "*"),
-		"and the rest GET":       request("DELETE", "recording", ""),
+		`the nearest is "stack"`:    request("POST", "settings", "a:stak"),
+		`the nearest is "profile"`:  request("POST", "settings", "profle"),
+		`the nearest is "task.run"`: request("POST", "settings?for=1m", "default, task.runn"),
+		"turns no event on":         request("POST", "settings", "task.*:off"),
+		"settings are empty":        request("POST", "settings", " # nothing\n"),
+		"at most 64 KiB":            request("POST", "settings", strings.Repeat("a,", 40_000)),
+		"for needs a duration":      request("POST", "settings?for=soon", "*"),
+		"and the rest GET":          request("DELETE", "recording", ""),
 	} {
 		w := serve(h, r)
 		assert.GreaterOrEqual(t, w.Code, 400)
@@ -87,8 +90,8 @@ func TestSettingsForALimitedTime(t *testing.T) {
 			synctest.Wait()
 			return rec.Settings().String()
 		}
-		assert.Equal(t, "task.runn\n# until 2000-01-01T00:00:10Z\n# no stops are recorded; to add to the usual settings, begin with \"default,\"\n# \"task.runn\" matches no event; the nearest is \"task.run\"\n", post("?for=10s", "Task.Runn"))
-		post("?for=20+S", "task.*")
+		assert.Equal(t, "task.run\n# until 2000-01-01T00:00:10Z\n# no stops are recorded; to add to the usual settings, begin with \"default,\"\n", post("?for=10s", "Task.Run"))
+		serve(inspect.Handler(rec), request("POST", "settings?for=20+S", "task.*")) // the change is the recorder's, and not a handler's
 		assert.Equal(t, "task.*", after(15*time.Second))
 		assert.Equal(t, "safepoint.*", after(5*time.Second))
 
@@ -97,8 +100,10 @@ func TestSettingsForALimitedTime(t *testing.T) {
 		assert.Equal(t, "vm.*", after(time.Minute))
 
 		post("?for=10s", "task.*")
-		rec.SetSettings(testutil.Settings(t, "worker.*"))
-		assert.Equal(t, "worker.*", after(time.Minute))
+		require.NoError(t, rec.SetSettings(testutil.Settings(t, "worker.*, defined.later")))
+		assert.Equal(t, "worker.*, defined.later", after(time.Minute))
+		post("", "default, defined.later")
+		assert.Equal(t, "default, defined.later", after(0), "the program's own patterns can be sent back")
 	})
 }
 
