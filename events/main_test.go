@@ -3,7 +3,7 @@ package events_test
 import (
 	"testing"
 
-	"github.com/fermata-go/fermata/internal/testutil"
+	"github.com/fermata-go/fermata/internal/test/testutil"
 )
 
 func TestMain(m *testing.M) { testutil.Main(m) }

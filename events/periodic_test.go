@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fermata-go/fermata/events"
-	"github.com/fermata-go/fermata/internal/testutil"
+	"github.com/fermata-go/fermata/internal/test/testutil"
 )
 
 var (

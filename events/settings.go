@@ -1,6 +1,6 @@
 package events
 
-import "github.com/fermata-go/fermata/internal/settings"
+import "github.com/fermata-go/fermata/internal/event/settings"
 
 // Settings say which events a subscriber wants. The zero value wants none.
 // They are immutable, and work with [flag.TextVar] and configuration decoders.

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/settings"
+	"github.com/fermata-go/fermata/internal/event/settings"
 )
 
 // A Subscription delivers events to one function until it is closed.

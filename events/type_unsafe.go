@@ -9,9 +9,9 @@ import (
 	"time"
 	"unsafe"
 
-	_ "github.com/fermata-go/fermata/internal/builtin" // a program that uses events alone has the periodic ones too
-	"github.com/fermata-go/fermata/internal/clock"
 	"github.com/fermata-go/fermata/internal/event"
+	_ "github.com/fermata-go/fermata/internal/event/catalog" // a program that uses events alone has the periodic ones too
+	"github.com/fermata-go/fermata/internal/sys/clock"
 )
 
 // A Type is a kind of event whose fields are those of the struct T.

@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 
-	"github.com/fermata-go/fermata/internal/clock"
-	"github.com/fermata-go/fermata/internal/evidence"
-	"github.com/fermata-go/fermata/internal/list"
+	"github.com/fermata-go/fermata/internal/event/evidence"
+	"github.com/fermata-go/fermata/internal/sched/list"
+	"github.com/fermata-go/fermata/internal/sys/clock"
 )
 
 // Close refuses new tasks, resumes suspended ones, and waits for all to end. If ctx

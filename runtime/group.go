@@ -7,9 +7,9 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/fermata-go/fermata/internal/clock"
-	"github.com/fermata-go/fermata/internal/list"
-	"github.com/fermata-go/fermata/internal/names"
+	"github.com/fermata-go/fermata/internal/sched/list"
+	"github.com/fermata-go/fermata/internal/sys/clock"
+	"github.com/fermata-go/fermata/internal/text"
 	"github.com/fermata-go/fermata/safepoint"
 )
 
@@ -40,7 +40,7 @@ type Group struct {
 
 // NewGroup returns a group. Names need not be unique.
 func (rt *Runtime) NewGroup(name string, options ...GroupOption) *Group {
-	g := &Group{rt: rt, name: names.Copy(name), groupConfig: groupConfig{1, math.MaxInt, defaultQueueLimit}, heapIndex: -1}
+	g := &Group{rt: rt, name: text.Copy(name), groupConfig: groupConfig{1, math.MaxInt, defaultQueueLimit}, heapIndex: -1}
 	g.link.Item = g
 	for _, option := range options {
 		option(&g.groupConfig)
@@ -124,7 +124,7 @@ func (g *Group) newTask(ctx context.Context, name string, fn func(*safepoint.Wor
 		return nil, err
 	}
 	now := clock.Now()
-	t := &Task{group: g, name: names.Copy(name), ctx: ctx, fn: fn, accepted: now, since: now}
+	t := &Task{group: g, name: text.Copy(name), ctx: ctx, fn: fn, accepted: now, since: now}
 	t.link.Item = t
 	return t, nil
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/clock"
+	"github.com/fermata-go/fermata/internal/sys/clock"
 )
 
 // demand is how many goroutines, the monitor aside, have or want a processor.

@@ -3,7 +3,7 @@ package runtime
 import (
 	"time"
 
-	"github.com/fermata-go/fermata/internal/clock"
+	"github.com/fermata-go/fermata/internal/sys/clock"
 )
 
 const (

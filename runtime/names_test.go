@@ -15,9 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fermata-go/fermata/events/recording"
-	"github.com/fermata-go/fermata/internal/live"
-	"github.com/fermata-go/fermata/internal/meter"
-	"github.com/fermata-go/fermata/internal/testutil"
+	"github.com/fermata-go/fermata/internal/stats"
+	"github.com/fermata-go/fermata/internal/test/testutil"
 )
 
 // Any use of the name after it is unmapped is a fatal fault.
@@ -31,7 +30,7 @@ func TestNoNameIsKeptWithoutACopy(t *testing.T) {
 	defer rec.Close(bg)
 	_, err = rec.WriteTo(io.Discard) // which waits for the profiler to start
 	require.NoError(t, err)
-	counts := meter.OperationTime.NewReader()
+	counts := stats.OperationTime.NewReader()
 	defer counts.Close()
 
 	rt := newRuntime(t)
@@ -49,7 +48,7 @@ func TestNoNameIsKeptWithoutACopy(t *testing.T) {
 
 	require.NoError(t, rt.Run(bg, strings.ToUpper(text), func(*worker) error { return pprof.Lookup("goroutine").WriteTo(io.Discard, 1) }))
 	assert.Equal(t, []string{text, text, text, text, text, text, text}, []string{
-		registered.Name(), group.Name(), task.Name(), seen.Name(), rt.PendingQuiesce()[0].Name, live.Read(1).Stops[0].Operation, counts.Take()[0].Operation,
+		registered.Name(), group.Name(), task.Name(), seen.Name(), rt.PendingQuiesce()[0].Name, stats.Read(1).Stops[0].Operation, counts.Take()[0].Operation,
 	})
 	registered.Leave()
 }

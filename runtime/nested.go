@@ -9,7 +9,7 @@ package runtime
 import (
 	"context"
 
-	"github.com/fermata-go/fermata/internal/clock"
+	"github.com/fermata-go/fermata/internal/sys/clock"
 )
 
 // nesting is a runner's part in that. It is guarded like its task, but its own

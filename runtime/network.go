@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/clock"
+	"github.com/fermata-go/fermata/internal/sys/clock"
 )
 
 // maxPipes is how many slot holders may pass through Go's network poller at once.

@@ -6,9 +6,9 @@ import (
 	"runtime/pprof"
 	"sync/atomic"
 
-	"github.com/fermata-go/fermata/internal/clock"
-	"github.com/fermata-go/fermata/internal/evidence"
-	"github.com/fermata-go/fermata/internal/percpu"
+	"github.com/fermata-go/fermata/internal/event/evidence"
+	"github.com/fermata-go/fermata/internal/sys/clock"
+	"github.com/fermata-go/fermata/internal/sys/percpu"
 	"github.com/fermata-go/fermata/safepoint"
 )
 

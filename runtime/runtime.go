@@ -6,16 +6,16 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/fermata-go/fermata/internal/clock"
-	"github.com/fermata-go/fermata/internal/explore"
-	"github.com/fermata-go/fermata/internal/hook"
-	"github.com/fermata-go/fermata/internal/list"
-	"github.com/fermata-go/fermata/internal/live"
-	"github.com/fermata-go/fermata/internal/percpu"
+	"github.com/fermata-go/fermata/internal/sched"
+	"github.com/fermata-go/fermata/internal/sched/explore"
+	"github.com/fermata-go/fermata/internal/sched/list"
+	"github.com/fermata-go/fermata/internal/stats"
+	"github.com/fermata-go/fermata/internal/sys/clock"
+	"github.com/fermata-go/fermata/internal/sys/percpu"
 	"github.com/fermata-go/fermata/safepoint"
 )
 
-var synchronizer = hook.Safepoint.(hook.API[safepoint.Synchronizer, safepoint.Worker])
+var synchronizer = sched.Safepoint.(sched.API[safepoint.Synchronizer, safepoint.Worker])
 
 // A Runtime runs tasks on a few run slots, in time slices. Each task is a worker of
 // the embedded synchronizer. Its methods are safe from any goroutine.
@@ -65,14 +65,14 @@ func New(options ...Option) *Runtime {
 	return rt
 }
 
-var runtimes live.Set[Runtime]
+var runtimes stats.Set[Runtime]
 
 func init() {
-	live.Reporters = append(live.Reporters, func(status *live.Status) {
+	stats.Reporters = append(stats.Reporters, func(status *stats.Status) {
 		for rt := range runtimes.All() {
-			stats := rt.Stats()
-			status.Queued += int64(stats.Queued)
-			status.Loans += int64(stats.Loans)
+			counts := rt.Stats()
+			status.Queued += int64(counts.Queued)
+			status.Loans += int64(counts.Loans)
 		}
 	})
 }

@@ -26,8 +26,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/clock"
-	"github.com/fermata-go/fermata/internal/list"
+	"github.com/fermata-go/fermata/internal/sched/list"
+	"github.com/fermata-go/fermata/internal/sys/clock"
 )
 
 // A class is one of a group's queues. They share the group's time as groups share

@@ -1,11 +1,11 @@
 package runtime
 
-// A runner is its worker's hook.Seat.
+// A runner is its worker's sched.Task.
 
 import (
 	"context"
 
-	"github.com/fermata-go/fermata/internal/clock"
+	"github.com/fermata-go/fermata/internal/sys/clock"
 )
 
 // A taskContext is a task's own context, which most never ask for.

@@ -8,11 +8,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/builtin"
-	"github.com/fermata-go/fermata/internal/clock"
-	"github.com/fermata-go/fermata/internal/explore"
-	"github.com/fermata-go/fermata/internal/hook"
-	"github.com/fermata-go/fermata/internal/meter"
+	"github.com/fermata-go/fermata/internal/event/catalog"
+	"github.com/fermata-go/fermata/internal/sched"
+	"github.com/fermata-go/fermata/internal/sched/explore"
+	"github.com/fermata-go/fermata/internal/stats"
+	"github.com/fermata-go/fermata/internal/sys/clock"
 	"github.com/fermata-go/fermata/internal/wake"
 )
 
@@ -31,7 +31,7 @@ type attempt struct {
 
 	workers, running int                  // as arming found them
 	last             atomic.Pointer[debt] // the latest to arrive
-	pause            *hook.Pause          // written before released is closed
+	pause            *sched.Pause         // written before released is closed
 }
 
 // arm closes the gate, and demands the arrival of each running worker.
@@ -101,7 +101,7 @@ func (a *attempt) await() {
 
 // release opens the gate, and wakes those that it held.
 func (a *attempt) release(blame string, now clock.Ticks) {
-	*a.pause = hook.Pause{SafepointID: a.stop.id, Operation: a.stop.name, Straggler: blame, Start: a.armed, End: now}
+	*a.pause = sched.Pause{SafepointID: a.stop.id, Operation: a.stop.name, Straggler: blame, Start: a.armed, End: now}
 	a.s.lastPause.Store(a.pause)
 	a.s.gate.Store(nil)
 	explore.Yield()
@@ -113,7 +113,7 @@ func (a *attempt) release(blame string, now clock.Ticks) {
 func (a *attempt) hold(ctx context.Context, w *Worker, giveUp <-chan struct{}) (released bool) {
 	st, start := a.stop, clock.Now()
 	defer st.uncountHeld()
-	fields := builtin.PauseFields{SafepointID: st.id, Operation: st.name, Worker: w.name, WorkerID: uint64(w.tag.ID), Attempt: a.number}
+	fields := catalog.PauseFields{SafepointID: st.id, Operation: st.name, Worker: w.name, WorkerID: uint64(w.tag.ID), Attempt: a.number}
 	select {
 	case <-a.released:
 		released, fields.Straggler = true, a.pause.Straggler
@@ -121,8 +121,8 @@ func (a *attempt) hold(ctx context.Context, w *Worker, giveUp <-chan struct{}) (
 		fields.Straggler = blame(a.filter((*debt).late))
 	}
 	end := clock.Now()
-	meter.PauseTime.Observe(meter.Key{Operation: st.name}, end-start)
-	builtin.Pause.Emit(ctx, start, end, fields)
+	stats.PauseTime.Observe(stats.Key{Operation: st.name}, end-start)
+	catalog.Pause.Emit(ctx, start, end, fields)
 	return released
 }
 

@@ -1,8 +1,8 @@
 package safepoint
 
 import (
-	"github.com/fermata-go/fermata/internal/names"
-	"github.com/fermata-go/fermata/internal/percpu"
+	"github.com/fermata-go/fermata/internal/sys/percpu"
+	"github.com/fermata-go/fermata/internal/text"
 )
 
 // A cache is the workers that Runs on one processor take first. They stay in it
@@ -80,6 +80,6 @@ func (s *Synchronizer) putInCache(w *Worker) {
 // rename gives a pooled worker the name of its next Run.
 func (w *Worker) rename(name string) {
 	if w.name != name {
-		w.name = names.Copy(name)
+		w.name = text.Copy(name)
 	}
 }

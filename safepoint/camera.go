@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/label"
+	"github.com/fermata-go/fermata/internal/sys/label"
 )
 
 const (

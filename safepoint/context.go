@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 
 	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/hook"
-	"github.com/fermata-go/fermata/internal/label"
+	"github.com/fermata-go/fermata/internal/sched"
+	"github.com/fermata-go/fermata/internal/sys/label"
 )
 
 // ErrNested is returned by Run, Enter and the operations when given the context of
@@ -25,7 +25,7 @@ type (
 type workerContext struct {
 	context.Context
 	worker *Worker
-	seat   hook.Seat
+	task   sched.Task
 	who    event.Worker
 	ended  atomic.Bool // the stay is over, and the worker may be another Run's
 }
@@ -57,13 +57,13 @@ func (w *Worker) Context() context.Context {
 	if ctx == nil {
 		return context.Background()
 	}
-	if w.seat != nil {
-		ctx = w.seat.Context()
+	if w.task != nil {
+		ctx = w.task.Context()
 	}
 	if !event.WorkersLend.Load() {
 		event.WorkersLend.Store(true)
 	}
-	c := &workerContext{Context: ctx, worker: w, seat: w.seat, who: event.Worker{ID: uint64(w.tag.ID), Name: w.name}}
+	c := &workerContext{Context: ctx, worker: w, task: w.task, who: event.Worker{ID: uint64(w.tag.ID), Name: w.name}}
 	w.lent.CompareAndSwap(nil, c) // a handshake's callback may race
 	return w.lent.Load()
 }

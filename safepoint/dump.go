@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/fermata-go/fermata/internal/label"
-	"github.com/fermata-go/fermata/internal/stack"
+	"github.com/fermata-go/fermata/internal/sys/label"
+	"github.com/fermata-go/fermata/internal/sys/stack"
 )
 
 // A Dump is the state and stack of every worker at one instant.

@@ -12,7 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/explore"
+	"github.com/fermata-go/fermata/internal/sched/explore"
 	"github.com/fermata-go/fermata/safepoint"
 )
 

@@ -4,10 +4,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/builtin"
-	"github.com/fermata-go/fermata/internal/clock"
-	"github.com/fermata-go/fermata/internal/percpu"
-	"github.com/fermata-go/fermata/internal/stack"
+	"github.com/fermata-go/fermata/internal/event/catalog"
+	"github.com/fermata-go/fermata/internal/sys/clock"
+	"github.com/fermata-go/fermata/internal/sys/percpu"
+	"github.com/fermata-go/fermata/internal/sys/stack"
 )
 
 // LeaveOverRequests leaves as if every request had come while Leave's store was on its way.
@@ -19,7 +19,7 @@ func (w *Worker) LeaveOverRequests() {
 
 // AskForSample asks the running workers of w's shard for a wall-clock sample, and calls answered for each.
 func (w *Worker) AskForSample(answered func()) {
-	ws := &wallSampler{emit: func(_, _ clock.Ticks, _ *stack.Stack, _ builtin.WallFields) { answered() }}
+	ws := &wallSampler{emit: func(_, _ clock.Ticks, _ *stack.Stack, _ catalog.WallFields) { answered() }}
 	ws.sample(w.shard, clock.Now(), time.Millisecond)
 }
 

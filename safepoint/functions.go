@@ -1,8 +1,8 @@
 package safepoint
 
 import (
-	"github.com/fermata-go/fermata/internal/evidence"
-	"github.com/fermata-go/fermata/internal/stack"
+	"github.com/fermata-go/fermata/internal/event/evidence"
+	"github.com/fermata-go/fermata/internal/sys/stack"
 )
 
 // The functions of this package that tell, when they are on a goroutine's stack, what the goroutine is doing.

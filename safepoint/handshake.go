@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/builtin"
-	"github.com/fermata-go/fermata/internal/clock"
-	"github.com/fermata-go/fermata/internal/explore"
+	"github.com/fermata-go/fermata/internal/event/catalog"
+	"github.com/fermata-go/fermata/internal/sched/explore"
+	"github.com/fermata-go/fermata/internal/sys/clock"
 	"github.com/fermata-go/fermata/internal/wake"
 )
 
@@ -52,7 +52,7 @@ func (s *Synchronizer) Handshake(ctx context.Context, name string, w *Worker, fn
 	if w == nil || w.s != s {
 		panic(fmt.Sprintf("safepoint: Handshake %q with a worker that is not this synchronizer's", name))
 	}
-	return s.handshake(ctx, builtin.KindHandshake, name, fn, func(h *handshake) bool {
+	return s.handshake(ctx, catalog.KindHandshake, name, fn, func(h *handshake) bool {
 		w.shard.mu.Lock()
 		defer w.shard.mu.Unlock()
 		return h.target(w)
@@ -63,7 +63,7 @@ func (s *Synchronizer) Handshake(ctx context.Context, name string, w *Worker, fn
 // That includes those outside, and those that end before their turn. On a
 // [*StallError], fn has been called for some of them.
 func (s *Synchronizer) HandshakeAll(ctx context.Context, name string, fn func(*Worker)) error {
-	return s.handshake(ctx, builtin.KindHandshakeAll, name, fn, func(h *handshake) bool {
+	return s.handshake(ctx, catalog.KindHandshakeAll, name, fn, func(h *handshake) bool {
 		s.eachWorker(func(w *Worker) { h.target(w) })
 		return true
 	})

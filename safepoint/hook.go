@@ -5,35 +5,35 @@ package safepoint
 import (
 	"context"
 
-	"github.com/fermata-go/fermata/internal/hook"
+	"github.com/fermata-go/fermata/internal/sched"
 )
 
 func init() {
-	hook.Safepoint = hook.API[Synchronizer, Worker]{
+	sched.Safepoint = sched.API[Synchronizer, Worker]{
 		Run:       (*Synchronizer).run,
 		Nested:    (*Synchronizer).nested,
 		ID:        func(w *Worker) uint64 { return uint64(w.tag.ID) },
-		LastPause: func(s *Synchronizer) *hook.Pause { return s.lastPause.Load() },
+		LastPause: func(s *Synchronizer) *sched.Pause { return s.lastPause.Load() },
 		Pausing:   func(s *Synchronizer) bool { return s.gate.Load() != nil },
 		Nudge: func(w *Worker) {
 			w.shard.mu.Lock()
 			defer w.shard.mu.Unlock()
 			w.flagIf(func(word uint32) bool { return word&phaseMask == running }, wantCheck)
 		},
-		Parent: func(s *Synchronizer, ctx context.Context) hook.Seat {
+		Parent: func(s *Synchronizer, ctx context.Context) sched.Task {
 			if c := s.runningAncestor(ctx); c != nil {
-				return c.seat
+				return c.task
 			}
 			return nil
 		},
 	}
 }
 
-// A seatContext ends with a task's context, which is made only if it has to be.
-type seatContext struct {
+// A taskContext ends with a task's context, which is made only if it has to be.
+type taskContext struct {
 	context.Context
-	seat hook.Seat
+	task sched.Task
 }
 
-func (c seatContext) Done() <-chan struct{} { return c.seat.Context().Done() }
-func (c seatContext) Err() error            { return c.seat.Context().Err() }
+func (c taskContext) Done() <-chan struct{} { return c.task.Context().Done() }
+func (c taskContext) Err() error            { return c.task.Context().Err() }

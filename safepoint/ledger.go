@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/builtin"
-	"github.com/fermata-go/fermata/internal/clock"
-	"github.com/fermata-go/fermata/internal/meter"
+	"github.com/fermata-go/fermata/internal/event/catalog"
+	"github.com/fermata-go/fermata/internal/stats"
+	"github.com/fermata-go/fermata/internal/sys/clock"
 )
 
 // maxStragglerEvents keeps a stop with thousands of late workers to a readable tree.
@@ -77,8 +77,8 @@ func (l *ledger) blameFor(a *attempt) string {
 }
 
 func (st *stop) emitSync(a *attempt, end clock.Ticks, late int) {
-	meter.Attempts.Observe(meter.Key{Operation: st.name}, 0)
-	builtin.Sync.Emit(context.Background(), a.armed, end, builtin.SyncFields{
+	stats.Attempts.Observe(stats.Key{Operation: st.name}, 0)
+	catalog.Sync.Emit(context.Background(), a.armed, end, catalog.SyncFields{
 		SafepointID: st.id, Operation: st.name, Attempt: a.number, Running: a.running, Late: late,
 	})
 }
@@ -90,8 +90,8 @@ func (st *stop) emitBegin(a *attempt, cause error) {
 		st.noteLate(a)
 		st.emitSync(a, st.start, 0)
 	}
-	meter.TimeToSafepoint.Observe(meter.Key{Operation: st.name, Outcome: outcome}, st.start-st.first.armed)
-	if builtin.Straggler.Enabled() {
+	stats.TimeToSafepoint.Observe(stats.Key{Operation: st.name, Outcome: outcome}, st.start-st.first.armed)
+	if catalog.Straggler.Enabled() {
 		for _, d := range st.worst {
 			st.emitStraggler(d)
 		}
@@ -102,7 +102,7 @@ func (st *stop) emitBegin(a *attempt, cause error) {
 	} else if cause == nil && len(st.worst) > 0 {
 		last = slices.MaxFunc(st.recent, func(a, b *debt) int { return cmp.Compare(a.end(), b.end()) }).name
 	}
-	builtin.Begin.Emit(context.Background(), st.first.armed, st.start, builtin.BeginFields{
+	catalog.Begin.Emit(context.Background(), st.first.armed, st.start, catalog.BeginFields{
 		SafepointID: st.id, Operation: st.name, Workers: st.first.workers, Running: st.first.running,
 		Attempts: a.number, Stragglers: len(st.worst), LastToArrive: last, Outcome: outcome,
 	})
@@ -110,7 +110,7 @@ func (st *stop) emitBegin(a *attempt, cause error) {
 
 func (st *stop) emitStraggler(d *debt) {
 	s := d.straggler()
-	fields := builtin.StragglerFields{
+	fields := catalog.StragglerFields{
 		SafepointID: st.id, Operation: st.name, Worker: d.name, WorkerID: uint64(d.worker.tag.ID),
 		Cause: string(s.Cause), Where: s.Where, Stack: s.frames,
 	}
@@ -120,5 +120,5 @@ func (st *stop) emitStraggler(d *debt) {
 	at := func(offset time.Duration) clock.Ticks {
 		return min(d.round.attempt.armed+clock.Current().Ticks(offset), st.start)
 	}
-	builtin.Straggler.Emit(context.Background(), at(d.start()), at(d.end()), fields)
+	catalog.Straggler.Emit(context.Background(), at(d.start()), at(d.end()), fields)
 }

@@ -8,13 +8,13 @@ import (
 
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
-	"github.com/fermata-go/fermata/internal/builtin"
-	"github.com/fermata-go/fermata/internal/clock"
 	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/evidence"
-	"github.com/fermata-go/fermata/internal/meter"
-	"github.com/fermata-go/fermata/internal/names"
-	"github.com/fermata-go/fermata/internal/stack"
+	"github.com/fermata-go/fermata/internal/event/catalog"
+	"github.com/fermata-go/fermata/internal/event/evidence"
+	"github.com/fermata-go/fermata/internal/stats"
+	"github.com/fermata-go/fermata/internal/sys/clock"
+	"github.com/fermata-go/fermata/internal/sys/stack"
+	"github.com/fermata-go/fermata/internal/text"
 	"github.com/fermata-go/fermata/internal/wake"
 )
 
@@ -39,13 +39,13 @@ type operation struct {
 }
 
 func (op *operation) init(ctx context.Context, s *Synchronizer, kind, name string) {
-	*op = operation{s: s, ctx: ctx, kind: kind, name: names.Copy(name), requested: time.Now(), start: clock.Now()}
+	*op = operation{s: s, ctx: ctx, kind: kind, name: text.Copy(name), requested: time.Now(), start: clock.Now()}
 	deadline, ok := ctx.Deadline()
 	if !ok {
 		deadline = op.requested.Add(s.timeout)
 	}
 	op.deadline, op.ownDeadline = deadline, !ok
-	if builtin.Operation.Enabled() {
+	if catalog.Operation.Enabled() {
 		op.caller = stack.Here()
 	}
 }
@@ -109,17 +109,17 @@ func (op *operation) captureDelay() time.Duration {
 func outcomeOf(cause error) string {
 	switch {
 	case cause == nil:
-		return builtin.OutcomeStopped
+		return catalog.OutcomeStopped
 	case errors.Is(cause, context.DeadlineExceeded):
-		return builtin.OutcomeTimeout
+		return catalog.OutcomeTimeout
 	}
-	return builtin.OutcomeCancelled
+	return catalog.OutcomeCancelled
 }
 
 // stall ends a wait that failed with err.
 func (op *operation) stall(err error, stragglers []Straggler, behind string) *StallError {
 	op.outcome = outcomeOf(err)
-	op.stalled = op.outcome == builtin.OutcomeTimeout
+	op.stalled = op.outcome == catalog.OutcomeTimeout
 	return op.complain(err, stragglers, behind)
 }
 
@@ -142,7 +142,7 @@ type panicError struct{}
 
 func (panicError) Error() string { return "the function panicked or exited its goroutine" }
 
-func (op *operation) meterKey() meter.Key { return meter.Key{Operation: op.name, Kind: op.kind} }
+func (op *operation) meterKey() stats.Key { return stats.Key{Operation: op.name, Kind: op.kind} }
 
 // finish emits vm.operation, once the operation holds nobody. If the operation stalled or its function
 // panicked, the process may be about to end, so finish waits until the events are on disk.
@@ -154,12 +154,12 @@ func (op *operation) finish(id uint64, end clock.Ticks, err error) {
 	}
 	op.stopTimer()
 	if op.outcome == "" && !errors.Is(err, ErrNested) {
-		meter.OperationTime.Observe(op.meterKey(), end-op.start)
+		stats.OperationTime.Observe(op.meterKey(), end-op.start)
 	}
-	if !builtin.Operation.Enabled() {
+	if !catalog.Operation.Enabled() {
 		return
 	}
-	fields := builtin.OperationFields{SafepointID: id, Operation: op.name, Kind: op.kind, QueueWait: op.queued, Caller: op.caller.Culprit()}
+	fields := catalog.OperationFields{SafepointID: id, Operation: op.name, Kind: op.kind, QueueWait: op.queued, Caller: op.caller.Culprit()}
 	if err != nil {
 		fields.Error, fields.ErrorType = err.Error(), op.outcome
 		if op.outcome == "" {
@@ -170,7 +170,7 @@ func (op *operation) finish(id uint64, end clock.Ticks, err error) {
 	if id == 0 { // these can come by the million, and must not push out the events of stops
 		class = event.Wait
 	}
-	builtin.Operation.EmitAs(op.ctx, class, op.start, end, fields)
+	catalog.Operation.EmitAs(op.ctx, class, op.start, end, fields)
 }
 
 // sleepUntil waits for t or until sooner is closed, or reports false at the operation's deadline.

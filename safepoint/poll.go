@@ -4,7 +4,7 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/clock"
+	"github.com/fermata-go/fermata/internal/sys/clock"
 )
 
 const (
@@ -67,8 +67,8 @@ func (w *Worker) poll() {
 func (w *Worker) pause(due bool) {
 	w.noteWait()
 	w.arrive(waiting)
-	if due && w.seat != nil {
-		w.seat.Yield()
+	if due && w.task != nil {
+		w.task.Yield()
 	} else if due {
 		w.yield()
 	}
@@ -107,7 +107,7 @@ func fuelFor(polls int32) int64 { return int64(polls+1)*fuelPerPoll - 1 }
 // refuel sets the countdown, and reports whether it is time to let others run.
 func (w *Worker) refuel() (due bool) {
 	p := &w.pace
-	if w.seat == nil && w.s.yielding.Load() == 0 {
+	if w.task == nil && w.s.yielding.Load() == 0 {
 		w.fuel, p.batch = fuelFor(maxBatch), 0
 		return false
 	}
@@ -119,8 +119,8 @@ func (w *Worker) refuel() (due bool) {
 		p.batch = int32(time.Duration(p.batch) * checkPeriod / elapsed)
 	}
 	w.fuel, p.checked = fuelFor(p.batch), now
-	if w.seat != nil {
-		return w.seat.Due(now)
+	if w.task != nil {
+		return w.task.Due(now)
 	}
 	return now >= p.nextYield
 }

@@ -40,7 +40,7 @@ package safepoint
 import (
 	"context"
 
-	"github.com/fermata-go/fermata/internal/explore"
+	"github.com/fermata-go/fermata/internal/sched/explore"
 )
 
 // suspend makes a running worker safe, in a phase that is inside.
@@ -48,7 +48,7 @@ func (w *Worker) suspend(phase uint32) {
 	w.noteWait()
 	explore.Yield()
 	// A task gives up its permit with its slot, so that a stop never scans the queue.
-	if old := w.word.Load(); old&pollMask != 0 || w.seat != nil || !w.word.CompareAndSwap(old, old|phase) {
+	if old := w.word.Load(); old&pollMask != 0 || w.task != nil || !w.word.CompareAndSwap(old, old|phase) {
 		w.arrive(phase)
 	}
 }
@@ -116,8 +116,8 @@ func (w *Worker) admit(ctx, limit context.Context) error {
 		if limit != nil {
 			giveUp = limit.Done()
 		}
-		if w.seat != nil {
-			w.seat.Held(true)
+		if w.task != nil {
+			w.task.Held(true)
 		}
 		var released bool
 		if stop != nil {
@@ -125,8 +125,8 @@ func (w *Worker) admit(ctx, limit context.Context) error {
 		} else {
 			released = w.awaitVisit(visit, giveUp)
 		}
-		if w.seat != nil {
-			w.seat.Held(false)
+		if w.task != nil {
+			w.task.Held(false)
 		}
 		if !released {
 			return limit.Err()

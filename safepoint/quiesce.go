@@ -5,11 +5,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/builtin"
-	"github.com/fermata-go/fermata/internal/clock"
-	"github.com/fermata-go/fermata/internal/explore"
-	"github.com/fermata-go/fermata/internal/label"
-	"github.com/fermata-go/fermata/internal/list"
+	"github.com/fermata-go/fermata/internal/event/catalog"
+	"github.com/fermata-go/fermata/internal/sched/explore"
+	"github.com/fermata-go/fermata/internal/sched/list"
+	"github.com/fermata-go/fermata/internal/sys/clock"
+	"github.com/fermata-go/fermata/internal/sys/label"
 )
 
 // A grace is a wait for the workers that were inside when it began.
@@ -22,7 +22,7 @@ type grace struct {
 
 func (s *Synchronizer) newGrace(ctx context.Context, name string) *grace {
 	g := new(grace)
-	g.init(ctx, s, builtin.KindQuiesce, name)
+	g.init(ctx, s, catalog.KindQuiesce, name)
 	g.round.s, g.grace, g.began = s, g, g.requested
 	g.pending.Store(1)
 	return g

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/fermata-go/fermata/internal/builtin"
-	"github.com/fermata-go/fermata/internal/clock"
-	"github.com/fermata-go/fermata/internal/evidence"
-	"github.com/fermata-go/fermata/internal/meter"
+	"github.com/fermata-go/fermata/internal/event/catalog"
+	"github.com/fermata-go/fermata/internal/event/evidence"
+	"github.com/fermata-go/fermata/internal/stats"
+	"github.com/fermata-go/fermata/internal/sys/clock"
 )
 
 // maxReports bounds what a hung OnStall function can pin.
@@ -23,13 +23,13 @@ type reporter struct {
 }
 
 func (s *Synchronizer) report(e *StallError) {
-	meter.Stalls.Observe(meter.Key{Operation: e.Operation, Kind: e.Kind}, 0)
-	if now := clock.Now(); builtin.Stall.Enabled() {
-		fields := builtin.StallFields{Operation: e.Operation, Kind: e.Kind, Error: e.Error()}
+	stats.Stalls.Observe(stats.Key{Operation: e.Operation, Kind: e.Kind}, 0)
+	if now := clock.Now(); catalog.Stall.Enabled() {
+		fields := catalog.StallFields{Operation: e.Operation, Kind: e.Kind, Error: e.Error()}
 		if len(e.Stragglers) > 0 {
 			fields.Stack = e.Stragglers[0].frames
 		}
-		builtin.Stall.Emit(context.Background(), now-clock.Current().Ticks(e.Waited), now, fields)
+		catalog.Stall.Emit(context.Background(), now-clock.Current().Ticks(e.Waited), now, fields)
 	}
 	own := *e // the requester's caller may change its error
 	own.Stragglers = append([]Straggler(nil), e.Stragglers...)

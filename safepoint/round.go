@@ -4,8 +4,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/explore"
-	"github.com/fermata-go/fermata/internal/list"
+	"github.com/fermata-go/fermata/internal/sched/explore"
+	"github.com/fermata-go/fermata/internal/sched/list"
 )
 
 // A round is a set of workers that an operation waits for: those of one attempt,

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/fermata-go/fermata/internal/hook"
-	"github.com/fermata-go/fermata/internal/label"
+	"github.com/fermata-go/fermata/internal/sched"
+	"github.com/fermata-go/fermata/internal/sys/label"
 )
 
 // Run calls fn inside a worker of its own, on the calling goroutine, and returns
@@ -18,7 +18,7 @@ func (s *Synchronizer) Run(ctx context.Context, name string, fn func(*Worker) er
 	return s.run(ctx, name, nil, false, fn)
 }
 
-func (s *Synchronizer) run(ctx context.Context, name string, seat hook.Seat, detached bool, fn func(*Worker) error) error {
+func (s *Synchronizer) run(ctx context.Context, name string, task sched.Task, detached bool, fn func(*Worker) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -32,8 +32,8 @@ func (s *Synchronizer) run(ctx context.Context, name string, seat hook.Seat, det
 		w.tag.Fit(ctx)
 	}
 	w.tag.Wear()
-	if seat != nil {
-		w.seat, w.fuel, w.pace.batch = seat, 0, 0
+	if task != nil {
+		w.task, w.fuel, w.pace.batch = task, 0, 0
 	}
 	if !admitted {
 		if err := w.admitRun(ctx, detached); err != nil {
@@ -55,15 +55,15 @@ func (w *Worker) admitRun(ctx context.Context, detached bool) (err error) {
 	}
 	if err == nil {
 		limit := ctx
-		if w.seat != nil {
-			limit = seatContext{ctx, w.seat}
+		if w.task != nil {
+			limit = taskContext{ctx, w.task}
 		}
 		w.leaveFresh()
 		err = w.admit(ctx, limit)
 	}
 	if err != nil {
 		w.tag.Remove(ctx)
-		w.seat = nil
+		w.task = nil
 		w.arrive(pooled)
 	}
 	return err

@@ -3,10 +3,10 @@ package safepoint
 import (
 	"time"
 
-	"github.com/fermata-go/fermata/internal/builtin"
-	"github.com/fermata-go/fermata/internal/clock"
 	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/stack"
+	"github.com/fermata-go/fermata/internal/event/catalog"
+	"github.com/fermata-go/fermata/internal/sys/clock"
+	"github.com/fermata-go/fermata/internal/sys/stack"
 )
 
 // Wall-clock samples are taken by the lightest of handshakes. A running worker is asked,
@@ -18,28 +18,28 @@ import (
 // turns, and each sample stands for as many as it was chosen from.
 const waitersPerShard = 4
 
-var wallSamples builtin.Type[builtin.WallFields]
+var wallSamples catalog.Type[catalog.WallFields]
 
 func init() {
-	wallSamples = builtin.Periodic(builtin.WallName, event.Wait, event.Setting{Period: 10 * time.Millisecond, Stack: true, OptIn: true}, openWallSampler)
+	wallSamples = catalog.Periodic(catalog.WallName, event.Wait, event.Setting{Period: 10 * time.Millisecond, Stack: true, OptIn: true}, openWallSampler)
 }
 
 type wallSampler struct {
-	emit builtin.Emit[builtin.WallFields]
+	emit catalog.Emit[catalog.WallFields]
 	last clock.Ticks
 }
 
 // A question is a sampler's, to a running worker. It is guarded by the shard's lock.
 type question struct {
 	sampler *wallSampler
-	emit    builtin.Emit[builtin.WallFields]
+	emit    catalog.Emit[catalog.WallFields]
 	asked   clock.Ticks
 	time    time.Duration // that the answer stands for, which grows while it is awaited
 }
 
-func openWallSampler() builtin.Source[builtin.WallFields] {
+func openWallSampler() catalog.Source[catalog.WallFields] {
 	ws := &wallSampler{last: clock.Now()}
-	return func(emit builtin.Emit[builtin.WallFields], last bool) {
+	return func(emit catalog.Emit[catalog.WallFields], last bool) {
 		now := clock.Now()
 		elapsed := clock.Current().Duration(now - ws.last)
 		if ws.emit, ws.last = emit, now; last {
@@ -81,8 +81,8 @@ func (ws *wallSampler) ask(w *Worker, now clock.Ticks, elapsed time.Duration) {
 	w.questions = append(w.questions, question{ws, ws.emit, now, elapsed})
 }
 
-func (w *Worker) wallFields(state State, d time.Duration) builtin.WallFields {
-	return builtin.WallFields{Worker: w.name, WorkerID: uint64(w.tag.ID), State: state.String(), Time: d}
+func (w *Worker) wallFields(state State, d time.Duration) catalog.WallFields {
+	return catalog.WallFields{Worker: w.name, WorkerID: uint64(w.tag.ID), State: state.String(), Time: d}
 }
 
 // answer gives samplers the stack of a worker at a safe point. The caller holds the shard's lock.

@@ -1,9 +1,9 @@
 package safepoint
 
 import (
-	"github.com/fermata-go/fermata/internal/explore"
-	"github.com/fermata-go/fermata/internal/list"
-	"github.com/fermata-go/fermata/internal/percpu"
+	"github.com/fermata-go/fermata/internal/sched/explore"
+	"github.com/fermata-go/fermata/internal/sched/list"
+	"github.com/fermata-go/fermata/internal/sys/percpu"
 )
 
 // maxSpare is how many workers a shard keeps for later Runs. It covers a service's

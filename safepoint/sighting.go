@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/label"
-	"github.com/fermata-go/fermata/internal/stack"
+	"github.com/fermata-go/fermata/internal/sys/label"
+	"github.com/fermata-go/fermata/internal/sys/stack"
 )
 
 // A sighting is what a late worker's stack showed.

@@ -4,14 +4,14 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/clock"
-	"github.com/fermata-go/fermata/internal/live"
+	"github.com/fermata-go/fermata/internal/stats"
+	"github.com/fermata-go/fermata/internal/sys/clock"
 )
 
-var synchronizers live.Set[Synchronizer]
+var synchronizers stats.Set[Synchronizer]
 
 func init() {
-	live.Reporters = append(live.Reporters, func(status *live.Status) {
+	stats.Reporters = append(stats.Reporters, func(status *stats.Status) {
 		for s := range synchronizers.All() {
 			s.reportWorkers(status)
 			s.reportOperations(status)
@@ -21,9 +21,9 @@ func init() {
 }
 
 // reportWorkers lists those that are inside first, in case not all fit.
-func (s *Synchronizer) reportWorkers(status *live.Status) {
+func (s *Synchronizer) reportWorkers(status *stats.Status) {
 	var counts [StateTerminated + 1]int64
-	var outside []live.Worker
+	var outside []stats.Worker
 	s.eachWorker(func(w *Worker) {
 		word := w.word.Load()
 		counts[w.State()]++
@@ -33,7 +33,7 @@ func (s *Synchronizer) reportWorkers(status *live.Status) {
 		}
 		if len(*list) < status.Limit && isAlive(word) {
 			if name, ok := w.readName(); ok {
-				*list = append(*list, live.Worker{ID: uint64(w.tag.ID), Name: name, State: w.State().String()})
+				*list = append(*list, stats.Worker{ID: uint64(w.tag.ID), Name: name, State: w.State().String()})
 			}
 		}
 	})
@@ -43,7 +43,7 @@ func (s *Synchronizer) reportWorkers(status *live.Status) {
 	}
 }
 
-func (s *Synchronizer) reportOperations(status *live.Status) {
+func (s *Synchronizer) reportOperations(status *stats.Status) {
 	add := func(op *operation, phase string, r *round) {
 		if len(status.Operations) >= status.Limit {
 			return
@@ -53,7 +53,7 @@ func (s *Synchronizer) reportOperations(status *live.Status) {
 		for _, straggler := range describe(late[:min(len(late), maxStragglerEvents)]) {
 			waitingFor = append(waitingFor, straggler.String())
 		}
-		status.Operations = append(status.Operations, live.Operation{
+		status.Operations = append(status.Operations, stats.Operation{
 			Kind: op.kind, Name: op.name, Phase: phase, Elapsed: time.Since(op.requested), WaitingFor: waitingFor,
 		})
 	}
@@ -79,7 +79,7 @@ func (s *Synchronizer) reportOperations(status *live.Status) {
 // recentStops is a ring of a synchronizer's latest.
 type recentStops struct {
 	mu    sync.Mutex
-	stops [8]live.Stop
+	stops [8]stats.Stop
 	count int
 }
 
@@ -87,14 +87,14 @@ func (r *recentStops) add(st *stop, straggler string, failed bool) {
 	scale := clock.Current()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.stops[r.count%len(r.stops)] = live.Stop{
+	r.stops[r.count%len(r.stops)] = stats.Stop{
 		Start: st.first.began, Operation: st.name, Straggler: straggler, Failed: failed,
 		TimeToSafepoint: scale.Duration(st.start - st.first.armed), AtSafepoint: scale.Duration(st.released - st.start),
 	}
 	r.count++
 }
 
-func (r *recentStops) report(status *live.Status) {
+func (r *recentStops) report(status *stats.Status) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	status.Stops = append(status.Stops, r.stops[:min(r.count, len(r.stops))]...)

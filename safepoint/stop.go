@@ -6,10 +6,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/builtin"
-	"github.com/fermata-go/fermata/internal/clock"
-	"github.com/fermata-go/fermata/internal/explore"
-	"github.com/fermata-go/fermata/internal/hook"
+	"github.com/fermata-go/fermata/internal/event/catalog"
+	"github.com/fermata-go/fermata/internal/sched"
+	"github.com/fermata-go/fermata/internal/sched/explore"
+	"github.com/fermata-go/fermata/internal/sys/clock"
 )
 
 // failedShare is the inverse of the share of time that failed attempts may hold workers.
@@ -49,7 +49,7 @@ func init() { lastSafepointID.Store((100_000 + rand.Uint64N(900_000)) * 1_000_00
 // A running worker must call it inside [Worker.Blocking], or it waits for itself.
 func (s *Synchronizer) StopTheWorld(ctx context.Context, name string, fn func(context.Context) error) error {
 	st := &stop{wake: make(chan struct{}, 1), aftermath: &aftermath{resumed: make(chan struct{})}}
-	st.init(ctx, s, builtin.KindStop, name)
+	st.init(ctx, s, catalog.KindStop, name)
 	st.of = st.name
 	if err := st.takeTurn(); err != nil {
 		st.queued, st.start = time.Since(st.requested), clock.Now()
@@ -119,7 +119,7 @@ func (st *stop) synchronize() (*attempt, error) {
 
 // newAttempt makes the next attempt current. The caller holds mu.
 func (st *stop) newAttempt() *attempt {
-	a := &attempt{stop: st, number: 1, patience: st.s.patience, released: make(chan struct{}), pause: new(hook.Pause)}
+	a := &attempt{stop: st, number: 1, patience: st.s.patience, released: make(chan struct{}), pause: new(sched.Pause)}
 	a.s, a.attempt = st.s, a
 	if previous := st.current; previous != nil {
 		a.number, a.patience = previous.number+1, min(2*previous.patience, st.s.patienceLimit)
@@ -161,7 +161,7 @@ func (st *stop) abandon(a *attempt, expired bool) bool {
 
 // backOff waits, holding nobody, until the attempt after a has been armed.
 func (st *stop) backOff(a *attempt) error {
-	if builtin.Straggler.Enabled() {
+	if catalog.Straggler.Enabled() {
 		a.after(0, a.capture)
 	} else {
 		a.after(st.captureDelay(), a.capture)

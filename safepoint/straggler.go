@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/stack"
+	"github.com/fermata-go/fermata/internal/sys/stack"
 )
 
 // A Straggler is a worker that an operation was still waiting for.

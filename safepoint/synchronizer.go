@@ -6,10 +6,10 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/fermata-go/fermata/internal/hook"
-	"github.com/fermata-go/fermata/internal/label"
-	"github.com/fermata-go/fermata/internal/names"
-	"github.com/fermata-go/fermata/internal/percpu"
+	"github.com/fermata-go/fermata/internal/sched"
+	"github.com/fermata-go/fermata/internal/sys/label"
+	"github.com/fermata-go/fermata/internal/sys/percpu"
+	"github.com/fermata-go/fermata/internal/text"
 )
 
 // maxShards bounds the locks that a stop takes, whatever the number of processors.
@@ -27,7 +27,7 @@ type Synchronizer struct {
 	_        [percpu.CacheLine]byte
 
 	queue     chan struct{} // holds a token while a stop is served; Go wakes senders in order
-	lastPause atomic.Pointer[hook.Pause]
+	lastPause atomic.Pointer[sched.Pause]
 	serving   atomic.Pointer[stop]
 
 	// Guarded by queue's token.
@@ -74,7 +74,7 @@ func (s *Synchronizer) Register(name string) *Worker {
 var lastWorkerID atomic.Uint64
 
 func (s *Synchronizer) newWorker(name string, transient bool) *Worker {
-	w := &Worker{s: s, name: names.Copy(name), transient: transient}
+	w := &Worker{s: s, name: text.Copy(name), transient: transient}
 	w.link.Item = w
 	w.tag.ID = label.ID(lastWorkerID.Add(1))
 	w.word.Store(fresh)

@@ -5,8 +5,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/builtin"
-	"github.com/fermata-go/fermata/internal/clock"
+	"github.com/fermata-go/fermata/internal/event/catalog"
+	"github.com/fermata-go/fermata/internal/sys/clock"
 	"github.com/fermata-go/fermata/internal/wake"
 )
 
@@ -101,7 +101,7 @@ func (st *stop) uncountHeld() {
 	if holds > 0 {
 		end = clock.Now()
 	}
-	builtin.End.Emit(context.Background(), st.released, end, builtin.EndFields{SafepointID: st.id, Operation: st.name, Released: int(holds)})
+	catalog.End.Emit(context.Background(), st.released, end, catalog.EndFields{SafepointID: st.id, Operation: st.name, Released: int(holds)})
 	st.resumedAt = time.Now()
 	close(st.resumed)
 }

@@ -5,9 +5,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/builtin"
-	"github.com/fermata-go/fermata/internal/clock"
-	"github.com/fermata-go/fermata/internal/names"
+	"github.com/fermata-go/fermata/internal/event/catalog"
+	"github.com/fermata-go/fermata/internal/sys/clock"
+	"github.com/fermata-go/fermata/internal/text"
 )
 
 // Blocking calls fn with the worker safe, so that operations go ahead without it.
@@ -43,9 +43,9 @@ func (w *Worker) Sleep(ctx context.Context, d time.Duration) (err error) {
 }
 
 func (w *Worker) wait(what string, phase uint32, fn func()) {
-	recorded := builtin.Block.Enabled()
+	recorded := catalog.Block.Enabled()
 	if recorded {
-		what = names.Copy(what) // a stop may unmap it while the worker is safe
+		what = text.Copy(what) // a stop may unmap it while the worker is safe
 	}
 	if w.critical == 0 {
 		w.beginWait(phase)
@@ -56,20 +56,20 @@ func (w *Worker) wait(what string, phase uint32, fn func()) {
 
 func (w *Worker) beginWait(phase uint32) {
 	w.suspend(phase)
-	if w.seat != nil {
-		w.seat.Release()
+	if w.task != nil {
+		w.task.Release()
 	}
 }
 
 func (w *Worker) endWait() {
-	if w.seat == nil && w.resumeQuickly() {
+	if w.task == nil && w.resumeQuickly() {
 		return
 	}
 	if w.word.Load()&phaseMask != waiting {
 		w.arrive(waiting)
 	}
-	if w.seat != nil {
-		w.seat.Acquire(nil)
+	if w.task != nil {
+		w.task.Acquire(nil)
 	}
 	w.resume()
 }
@@ -81,7 +81,7 @@ func (w *Worker) timeWait(what string, recorded bool, fn func()) {
 	}
 	start := clock.Now()
 	fn()
-	builtin.Block.Emit(w.ctx, start, clock.Now(), builtin.BlockFields{Worker: w.name, WorkerID: uint64(w.tag.ID), On: what})
+	catalog.Block.Emit(w.ctx, start, clock.Now(), catalog.BlockFields{Worker: w.name, WorkerID: uint64(w.tag.ID), On: what})
 }
 
 // Lock is a safe point that then locks mu, with the worker safe while it waits.
@@ -106,23 +106,23 @@ func (w *Worker) Lock(mu sync.Locker) {
 // it has given mu up again, and reports false.
 func (w *Worker) contend(mu sync.Locker) (won bool) {
 	w.beginWait(locking)
-	seated := w.seat == nil
+	hasSlot := w.task == nil
 	defer func() {
-		if !won && seated {
+		if !won && hasSlot {
 			w.arrive(waiting)
 			w.resume()
 		} else if !won {
 			w.endWait()
 		}
 	}()
-	w.timeWait("lock", builtin.Block.Enabled(), mu.Lock)
-	if !seated {
+	w.timeWait("lock", catalog.Block.Enabled(), mu.Lock)
+	if !hasSlot {
 		// A task keeps the mutex while it queues for a slot, or it might never have
 		// both at once; but not once an operation may want the mutex.
 		abort := w.s.interruption()
-		seated = w.s.gate.Load() == nil && w.word.Load()&wantVisit == 0 && w.seat.Acquire(abort)
+		hasSlot = w.s.gate.Load() == nil && w.word.Load()&wantVisit == 0 && w.task.Acquire(abort)
 	}
-	if seated {
+	if hasSlot {
 		if won = w.resumeQuickly(); !won {
 			stop, visit := w.tryAdmit(w.ctx, nil)
 			won = stop == nil && visit == nil

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/list"
+	"github.com/fermata-go/fermata/internal/sched/list"
 )
 
 // A waitList is the handshakes and grace periods that have had to wait, oldest first.

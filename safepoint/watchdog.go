@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/label"
+	"github.com/fermata-go/fermata/internal/sys/label"
 )
 
 // A watchdog reports a stop's function that is still running at the deadline of its

@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/fermata-go/fermata/internal/explore"
-	"github.com/fermata-go/fermata/internal/hook"
-	"github.com/fermata-go/fermata/internal/label"
-	"github.com/fermata-go/fermata/internal/list"
-	"github.com/fermata-go/fermata/internal/percpu"
-	"github.com/fermata-go/fermata/internal/stack"
+	"github.com/fermata-go/fermata/internal/sched"
+	"github.com/fermata-go/fermata/internal/sched/explore"
+	"github.com/fermata-go/fermata/internal/sched/list"
+	"github.com/fermata-go/fermata/internal/sys/label"
+	"github.com/fermata-go/fermata/internal/sys/percpu"
+	"github.com/fermata-go/fermata/internal/sys/stack"
 )
 
 // A Worker is a goroutine's promise to touch guarded state only while running, and
@@ -27,7 +27,7 @@ type Worker struct {
 	critical  int32 // of Critical calls
 	ctx       context.Context
 	lent      atomic.Pointer[workerContext] // made by Context, for this stay inside
-	seat      hook.Seat                     // nil unless it is a task
+	task      sched.Task                    // nil unless it is a task
 	tag       label.Tag
 	root      atomic.Pointer[stack.Stack] // where a registered worker last entered slowly
 	waitStack atomic.Pointer[stack.Stack] // where it became safe, while it may be sampled
@@ -142,8 +142,8 @@ func (w *Worker) leave(phase uint32) {
 		c.ended.Store(true)
 		w.lent.Store(nil)
 	}
-	if w.depth, w.ctx = 0, nil; w.seat != nil {
-		w.seat = nil
+	if w.depth, w.ctx = 0, nil; w.task != nil {
+		w.task = nil
 	}
 	explore.Yield()
 	if phase == outside && w.word.Load() == running|permit {

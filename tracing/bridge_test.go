@@ -18,7 +18,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/fermata-go/fermata/events"
-	"github.com/fermata-go/fermata/internal/testutil"
+	"github.com/fermata-go/fermata/internal/test/testutil"
 	"github.com/fermata-go/fermata/runtime"
 	"github.com/fermata-go/fermata/safepoint"
 	"github.com/fermata-go/fermata/tracing"

@@ -11,19 +11,18 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/live"
-	"github.com/fermata-go/fermata/internal/meter"
 	"github.com/fermata-go/fermata/internal/spans"
+	"github.com/fermata-go/fermata/internal/stats"
 )
 
-// boundaries, in seconds, are among those of package meter's finer buckets, so that
+// boundaries, in seconds, are among those of package stats's finer buckets, so that
 // passing on a bucket's mean puts every observation in the right one.
 var boundaries = []float64{
 	1e-6, 2.5e-6, 5e-6, 1e-5, 2.5e-5, 5e-5, 1e-4, 2.5e-4, 5e-4,
 	1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10,
 }
 
-// metrics passes package meter's counts to a provider. It has its own goroutine, so
+// metrics passes package stats's counts to a provider. It has its own goroutine, so
 // that a tracer provider that hangs does not stop it.
 type metrics struct {
 	feeds   []feed
@@ -37,7 +36,7 @@ type metrics struct {
 }
 
 type feed struct {
-	reader *meter.Reader
+	reader *stats.Reader
 	record recordFunc
 }
 
@@ -45,11 +44,11 @@ func startMetrics(provider metric.MeterProvider, builder *spans.Builder) (*metri
 	m := &metrics{flushes: make(chan chan struct{}), closing: make(chan struct{}), done: make(chan struct{})}
 	otel := provider.Meter(spans.Scope)
 	err := errors.Join(
-		m.histogram(otel, &meter.TimeToSafepoint, "fermata.safepoint.begin.duration", "Time from first arming until every worker was stopped, or the stop was given up."),
+		m.histogram(otel, &stats.TimeToSafepoint, "fermata.safepoint.begin.duration", "Time from first arming until every worker was stopped, or the stop was given up."),
 		m.operations(otel),
-		m.histogram(otel, &meter.PauseTime, "fermata.worker.pause.duration", "Time that a stop held one worker."),
-		m.histogram(otel, &meter.QueueWait, "fermata.task.queue.duration", "Time that a task waited for a run slot."),
-		m.counter(otel, &meter.Attempts, "fermata.safepoint.attempts", "{attempt}", "Attempts to stop every worker."),
+		m.histogram(otel, &stats.PauseTime, "fermata.worker.pause.duration", "Time that a stop held one worker."),
+		m.histogram(otel, &stats.QueueWait, "fermata.task.queue.duration", "Time that a task waited for a run slot."),
+		m.counter(otel, &stats.Attempts, "fermata.safepoint.attempts", "{attempt}", "Attempts to stop every worker."),
 		m.total(otel, event.Lost, "fermata.events.lost", "{event}", "Events that found a subscriber's buffer full."),
 		m.total(otel, builder.LeftOut.Load, "fermata.spans.left_out", "{span}", "Spans over the budget, or of a stop that was seen only in part."),
 	)
@@ -66,11 +65,11 @@ func startMetrics(provider metric.MeterProvider, builder *spans.Builder) (*metri
 }
 
 // A recordFunc passes one sample on to an instrument.
-type recordFunc func(meter.Sample, metric.MeasurementOption)
+type recordFunc func(stats.Sample, metric.MeasurementOption)
 
 func newHistogram(otel metric.Meter, name, description string) (recordFunc, error) {
 	h, err := otel.Float64Histogram(name, metric.WithUnit("s"), metric.WithDescription(description), metric.WithExplicitBucketBoundaries(boundaries...))
-	return func(s meter.Sample, attrs metric.MeasurementOption) {
+	return func(s stats.Sample, attrs metric.MeasurementOption) {
 		if options := []metric.RecordOption{attrs}; h.Enabled(context.Background()) {
 			for range s.Count {
 				h.Record(context.Background(), s.Seconds, options...)
@@ -81,16 +80,16 @@ func newHistogram(otel metric.Meter, name, description string) (recordFunc, erro
 
 func newCounter(otel metric.Meter, name, unit, description string) (recordFunc, error) {
 	c, err := otel.Int64Counter(name, metric.WithUnit(unit), metric.WithDescription(description))
-	return func(s meter.Sample, attrs metric.MeasurementOption) { c.Add(context.Background(), s.Count, attrs) }, err
+	return func(s stats.Sample, attrs metric.MeasurementOption) { c.Add(context.Background(), s.Count, attrs) }, err
 }
 
-func (m *metrics) histogram(otel metric.Meter, source *meter.Histogram, name, description string) error {
+func (m *metrics) histogram(otel metric.Meter, source *stats.Histogram, name, description string) error {
 	record, err := newHistogram(otel, name, description)
 	m.feeds = append(m.feeds, feed{source.NewReader(), record})
 	return err
 }
 
-func (m *metrics) counter(otel metric.Meter, source *meter.Histogram, name, unit, description string) error {
+func (m *metrics) counter(otel metric.Meter, source *stats.Histogram, name, unit, description string) error {
 	record, err := newCounter(otel, name, unit, description)
 	m.feeds = append(m.feeds, feed{source.NewReader(), record})
 	return err
@@ -101,9 +100,9 @@ func (m *metrics) counter(otel metric.Meter, source *meter.Histogram, name, unit
 func (m *metrics) operations(otel metric.Meter) error {
 	recordTime, timeErr := newHistogram(otel, "fermata.operation.duration", "Time of a stop's function, a handshake or a grace period.")
 	addStalls, stallsErr := newCounter(otel, "fermata.stalls", "{stall}", "Operations that missed their deadline, and functions that overran it.")
-	m.feeds = append(m.feeds, feed{meter.Stalls.NewReader(), addStalls}, feed{meter.OperationTime.NewReader(), func(s meter.Sample, attrs metric.MeasurementOption) {
+	m.feeds = append(m.feeds, feed{stats.Stalls.NewReader(), addStalls}, feed{stats.OperationTime.NewReader(), func(s stats.Sample, attrs metric.MeasurementOption) {
 		recordTime(s, attrs)
-		addStalls(meter.Sample{Count: 0}, attrs)
+		addStalls(stats.Sample{Count: 0}, attrs)
 	}})
 	return errors.Join(timeErr, stallsErr)
 }
@@ -139,7 +138,7 @@ func (m *metrics) observe(otel metric.Meter) (metric.Registration, error) {
 	}
 	return otel.RegisterCallback(func(_ context.Context, o metric.Observer) error {
 		m.pass()
-		g := live.Read(0)
+		g := stats.Read(0)
 		for state, n := range g.States {
 			o.ObserveInt64(workers, n, metric.WithAttributes(attribute.String("fermata.state", state)))
 		}

@@ -16,7 +16,7 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/fermata-go/fermata/events"
-	"github.com/fermata-go/fermata/internal/testutil"
+	"github.com/fermata-go/fermata/internal/test/testutil"
 	"github.com/fermata-go/fermata/runtime"
 	"github.com/fermata-go/fermata/safepoint"
 	"github.com/fermata-go/fermata/tracing"

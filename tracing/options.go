@@ -10,7 +10,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/fermata-go/fermata/events"
-	"github.com/fermata-go/fermata/internal/settings"
+	"github.com/fermata-go/fermata/internal/event/settings"
 	"github.com/fermata-go/fermata/internal/spans"
 )
 

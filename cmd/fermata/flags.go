@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/fermata-go/fermata/internal/analysis"
-	"github.com/fermata-go/fermata/internal/settings"
+	"github.com/fermata-go/fermata/internal/event/settings"
 )
 
 func jsonFlag(cmd *cobra.Command) *bool { return cmd.Flags().Bool("json", false, "print JSON") }

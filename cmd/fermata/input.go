@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fermata-go/fermata/internal/analysis"
+	"github.com/fermata-go/fermata/internal/analysis/source"
 	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/source"
 )
 
 // memoryLimit makes the collector work harder before the command passes 500 MiB. Left alone, it lets the heap double.

@@ -21,13 +21,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fermata-go/fermata/events/recording"
-	"github.com/fermata-go/fermata/internal/testutil"
+	"github.com/fermata-go/fermata/internal/test/testutil"
 	"github.com/fermata-go/fermata/safepoint"
 )
 
 // version1Restart was written by the first format's writer: two runs with a stop each, and beside the
 // first one's stream of 40,000 events, a dump that has lost the oldest of them.
-const version1Restart = "../../internal/format/testdata/v1-restart"
+const version1Restart = "../../internal/event/format/testdata/v1-restart"
 
 // recordRestart makes a directory like version1Restart in today's format.
 func recordRestart(t *testing.T) string {

@@ -6,10 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fermata-go/fermata/cmd/fermata/internal/render"
 	"github.com/fermata-go/fermata/internal/analysis"
-	"github.com/fermata-go/fermata/internal/render"
-	"github.com/fermata-go/fermata/internal/report"
-	"github.com/fermata-go/fermata/internal/source"
+	"github.com/fermata-go/fermata/internal/analysis/report"
+	"github.com/fermata-go/fermata/internal/analysis/source"
 )
 
 func (a *app) explainCommand() *cobra.Command {

@@ -16,9 +16,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/tools/go/analysis/unitchecker"
 
-	"github.com/fermata-go/fermata/internal/format"
+	"github.com/fermata-go/fermata/cmd/fermata/internal/vet"
+	"github.com/fermata-go/fermata/internal/event/format"
 	"github.com/fermata-go/fermata/internal/text"
-	"github.com/fermata-go/fermata/internal/vet"
 )
 
 // The exit statuses.

@@ -15,14 +15,14 @@ import (
 
 	"github.com/fermata-go/fermata/events"
 	"github.com/fermata-go/fermata/events/recording"
-	"github.com/fermata-go/fermata/internal/testutil"
+	"github.com/fermata-go/fermata/internal/test/testutil"
 )
 
 var update = flag.Bool("update", false, "rewrite the expected output")
 
 // version1 was written by the first format's writer. It never changes.
 const (
-	version1 = "../../internal/format/testdata/v1.fermata"
+	version1 = "../../internal/event/format/testdata/v1.fermata"
 	itsTrace = "4bf92f3577b34da6a3ce929d0e0e4736"
 )
 

@@ -10,9 +10,9 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/fermata-go/fermata/internal/format"
-	"github.com/fermata-go/fermata/internal/render"
-	"github.com/fermata-go/fermata/internal/source"
+	"github.com/fermata-go/fermata/cmd/fermata/internal/render"
+	"github.com/fermata-go/fermata/internal/analysis/source"
+	"github.com/fermata-go/fermata/internal/event/format"
 )
 
 // writeTo gives write what path leads to, or standard output if path is "" or "-". A file is

@@ -5,10 +5,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fermata-go/fermata/cmd/fermata/internal/render"
 	"github.com/fermata-go/fermata/internal/analysis"
+	"github.com/fermata-go/fermata/internal/analysis/source"
 	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/render"
-	"github.com/fermata-go/fermata/internal/source"
 )
 
 func (a *app) summaryCommand() *cobra.Command {

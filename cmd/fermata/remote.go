@@ -14,8 +14,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fermata-go/fermata/internal/analysis/source"
 	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/source"
 	"github.com/fermata-go/fermata/internal/text"
 	"github.com/fermata-go/fermata/internal/token"
 )

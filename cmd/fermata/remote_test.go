@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/fermata-go/fermata/events/recording"
-	"github.com/fermata-go/fermata/internal/testutil"
+	"github.com/fermata-go/fermata/internal/test/testutil"
 	"github.com/fermata-go/fermata/internal/token"
 	"github.com/fermata-go/fermata/tracing/inspect"
 )

@@ -18,10 +18,10 @@ func TestVetRunsByItselfAndThroughGoVet(t *testing.T) {
 			out, _ := cmd.CombinedOutput()
 			return string(out), cmd.ProcessState.ExitCode()
 		}
-		out, status := vet("../../internal/vet/testdata/checks")
+		out, status := vet("./internal/vet/testdata/checks")
 		assert.Regexp(t, `(?m)waits.go:\d+:\d+: helper.Save, by way of os.WriteFile, can block`, out)
 		assert.Equal(t, 1, status)
-		out, status = vet("../../internal/vet/testdata/helper")
+		out, status = vet("./internal/vet/testdata/helper")
 		assert.Empty(t, out)
 		assert.Zero(t, status)
 	}

@@ -9,17 +9,17 @@ import (
 
 	"github.com/google/pprof/profile"
 
-	"github.com/fermata-go/fermata/internal/builtin"
-	"github.com/fermata-go/fermata/internal/clock"
 	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/label"
-	"github.com/fermata-go/fermata/internal/live"
-	"github.com/fermata-go/fermata/internal/stack"
+	"github.com/fermata-go/fermata/internal/event/catalog"
+	"github.com/fermata-go/fermata/internal/stats"
+	"github.com/fermata-go/fermata/internal/sys/clock"
+	"github.com/fermata-go/fermata/internal/sys/label"
+	"github.com/fermata-go/fermata/internal/sys/stack"
 )
 
 // Go's profiler gives samples no times, so it is run in windows, which are their times.
 func init() {
-	builtin.Periodic(builtin.CPUName, event.Wait, event.Setting{Period: time.Second, Stack: true, OptIn: true}, func() builtin.Source[builtin.CPUFields] {
+	catalog.Periodic(catalog.CPUName, event.Wait, event.Setting{Period: time.Second, Stack: true, OptIn: true}, func() catalog.Source[catalog.CPUFields] {
 		p := new(cpuProfiler)
 		label.Naming.Add(1)
 		p.names = workerNames()
@@ -39,7 +39,7 @@ type cpuProfiler struct {
 
 func workerNames() map[uint64]string {
 	names := map[uint64]string{}
-	for _, w := range live.Read(math.MaxInt16).Workers {
+	for _, w := range stats.Read(math.MaxInt16).Workers {
 		names[w.ID] = w.Name
 	}
 	return names
@@ -55,7 +55,7 @@ func (p *cpuProfiler) start() {
 	}
 }
 
-func (p *cpuProfiler) sample(emit builtin.Emit[builtin.CPUFields], last bool) {
+func (p *cpuProfiler) sample(emit catalog.Emit[catalog.CPUFields], last bool) {
 	window := *p
 	if window.data != nil {
 		pprof.StopCPUProfile()
@@ -67,12 +67,12 @@ func (p *cpuProfiler) sample(emit builtin.Emit[builtin.CPUFields], last bool) {
 		p.start()
 	}
 	if window.data == nil {
-		emit(window.began, end, nil, builtin.CPUFields{Error: profilerBusy})
+		emit(window.began, end, nil, catalog.CPUFields{Error: profilerBusy})
 		return
 	}
 	parsed, err := profile.Parse(window.data)
 	if err != nil {
-		emit(window.began, end, nil, builtin.CPUFields{Error: err.Error()})
+		emit(window.began, end, nil, catalog.CPUFields{Error: err.Error()})
 		return
 	}
 	for _, s := range parsed.Sample {
@@ -80,7 +80,7 @@ func (p *cpuProfiler) sample(emit builtin.Emit[builtin.CPUFields], last bool) {
 		for i, location := range s.Location {
 			pcs[i] = uintptr(location.Address) + 1 // pprof has moved each back into its instruction
 		}
-		fields := builtin.CPUFields{Time: time.Duration(s.Value[len(s.Value)-1])}
+		fields := catalog.CPUFields{Time: time.Duration(s.Value[len(s.Value)-1])}
 		fields.WorkerID, fields.Worker, fields.Labels = label.Describe(s.Label)
 		if fields.Worker == "" {
 			fields.Worker = window.names[fields.WorkerID]

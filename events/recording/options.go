@@ -9,7 +9,7 @@ import (
 
 	"github.com/fermata-go/fermata/events"
 	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/settings"
+	"github.com/fermata-go/fermata/internal/event/settings"
 )
 
 const (

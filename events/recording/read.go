@@ -6,7 +6,7 @@ import (
 
 	"github.com/fermata-go/fermata/events"
 	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/format"
+	"github.com/fermata-go/fermata/internal/event/format"
 )
 
 // The errors that [Read] can end with, beside those of its reader.

@@ -14,11 +14,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/clock"
 	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/evidence"
-	"github.com/fermata-go/fermata/internal/format"
-	"github.com/fermata-go/fermata/internal/settings"
+	"github.com/fermata-go/fermata/internal/event/evidence"
+	"github.com/fermata-go/fermata/internal/event/format"
+	"github.com/fermata-go/fermata/internal/event/settings"
+	"github.com/fermata-go/fermata/internal/sys/clock"
 	"github.com/fermata-go/fermata/internal/wake"
 )
 

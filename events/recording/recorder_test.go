@@ -22,7 +22,7 @@ import (
 
 	"github.com/fermata-go/fermata/events"
 	"github.com/fermata-go/fermata/events/recording"
-	"github.com/fermata-go/fermata/internal/testutil"
+	"github.com/fermata-go/fermata/internal/test/testutil"
 	"github.com/fermata-go/fermata/safepoint"
 )
 

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/fermata-go/fermata/events"
-	"github.com/fermata-go/fermata/internal/builtin"
-	"github.com/fermata-go/fermata/internal/settings"
+	"github.com/fermata-go/fermata/internal/event/catalog"
+	"github.com/fermata-go/fermata/internal/event/settings"
 	"github.com/fermata-go/fermata/internal/wake"
 )
 
@@ -55,7 +55,7 @@ func (r *Recorder) SetSettings(s events.Settings) error {
 	return r.changeSettings(settings.Settings(s), func() error {
 		r.endTemporaries()
 		r.lasting = settings.Settings(s)
-		r.applySettings(builtin.SettingsSet)
+		r.applySettings(catalog.SettingsSet)
 		return nil
 	})
 }
@@ -74,7 +74,7 @@ func (r *Recorder) SetSettingsFor(s events.Settings, d time.Duration) error {
 		t := &temporary{settings: settings.Settings(s), until: time.Now().Add(d)}
 		t.timer = time.AfterFunc(d, func() { r.expire(t) })
 		r.temporaries = append(r.temporaries, t)
-		r.applySettings(builtin.SettingsTemporary)
+		r.applySettings(catalog.SettingsTemporary)
 		return nil
 	})
 }
@@ -97,7 +97,7 @@ func (r *Recorder) expire(t *temporary) {
 	defer r.mu.Unlock()
 	if i := slices.Index(r.temporaries, t); i >= 0 {
 		r.temporaries = slices.Delete(r.temporaries, i, i+1)
-		r.applySettings(builtin.SettingsExpired)
+		r.applySettings(catalog.SettingsExpired)
 	}
 }
 
@@ -118,16 +118,16 @@ func (r *Recorder) applySettings(reason string) {
 			next = next.Then(t.settings)
 		}
 	}
-	change := builtin.SettingsFields{Settings: next.String(), Previous: r.inForce.String(), Reason: reason}
+	change := catalog.SettingsFields{Settings: next.String(), Previous: r.inForce.String(), Reason: reason}
 	if change.Settings == change.Previous {
 		return
 	}
 	r.describe(next)
-	builtin.Settings.Note(r.ring, change)
+	catalog.Settings.Note(r.ring, change)
 	r.ring.Select(next.Select)
 }
 
 // describe makes dumps say that s is in force. It needs r.mu.
 func (r *Recorder) describe(s settings.Settings) {
-	r.inForce, r.info.Settings, r.info.Thresholds = s, s.String(), builtin.Thresholds(s.Select)
+	r.inForce, r.info.Settings, r.info.Thresholds = s, s.String(), catalog.Thresholds(s.Select)
 }

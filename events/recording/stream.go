@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/format"
+	"github.com/fermata-go/fermata/internal/event/format"
 )
 
 const (

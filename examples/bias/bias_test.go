@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fermata-go/fermata/internal/analysis"
+	"github.com/fermata-go/fermata/internal/analysis/source"
 	"github.com/fermata-go/fermata/internal/export"
-	"github.com/fermata-go/fermata/internal/source"
 )
 
 func goCommand(t *testing.T, args ...string) string {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/stack"
+	"github.com/fermata-go/fermata/internal/sys/stack"
 )
 
 // Bias sets the two samplers side by side, for running workers.

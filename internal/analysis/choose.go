@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fermata-go/fermata/internal/analysis/source"
 	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/format"
-	"github.com/fermata-go/fermata/internal/source"
+	"github.com/fermata-go/fermata/internal/event/format"
 )
 
 // A chooser finds the subjects of a question.

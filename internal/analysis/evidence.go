@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/builtin"
+	"github.com/fermata-go/fermata/internal/analysis/source"
 	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/format"
-	"github.com/fermata-go/fermata/internal/source"
+	"github.com/fermata-go/fermata/internal/event/catalog"
+	"github.com/fermata-go/fermata/internal/event/format"
 	"github.com/fermata-go/fermata/internal/text"
 )
 
@@ -249,7 +249,7 @@ func (s *subject) nearby(name string) (records []event.Record) {
 }
 
 func (s *subject) surroundings() (v Surroundings) {
-	samples := s.nearby(builtin.GoRuntime.Name)
+	samples := s.nearby(catalog.GoRuntime.Name)
 	for _, r := range samples {
 		v.Sampled += r.Duration()
 		v.Processors = r.Num("processors")
@@ -261,7 +261,7 @@ func (s *subject) surroundings() (v Surroundings) {
 		v.Runnable += r.Num("runnable")
 	}
 	v.Runnable /= int64(max(len(samples), 1))
-	for _, r := range s.nearby(builtin.Throttle.Name) {
+	for _, r := range s.nearby(catalog.Throttle.Name) {
 		v.Throttled += r.Dur("throttled")
 	}
 	return v
@@ -298,7 +298,7 @@ func (s *subject) caveats(info format.Info) []string {
 	}
 	var under []string
 	thresholds := thresholdsAt(time.Unix(0, s.end), info, *s.changes)
-	for _, name := range []string{builtin.Pause.Name, builtin.TaskQueue.Name, builtin.Block.Name} {
+	for _, name := range []string{catalog.Pause.Name, catalog.TaskQueue.Name, catalog.Block.Name} {
 		if threshold, on := thresholds[name]; !on {
 			add("%s was off.", name)
 		} else if threshold > 0 {

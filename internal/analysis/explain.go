@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/builtin"
+	"github.com/fermata-go/fermata/internal/analysis/source"
 	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/format"
-	"github.com/fermata-go/fermata/internal/source"
+	"github.com/fermata-go/fermata/internal/event/catalog"
+	"github.com/fermata-go/fermata/internal/event/format"
 )
 
 // A Question says what to explain: one trace, one stop, or else the slowest in a window.
@@ -125,7 +125,7 @@ func (s *subject) explain(info format.Info) Explanation {
 		e.Subject, e.Stops = fmt.Sprintf("stop %d, %q", s.stop.ID, s.stop.Operation), []Stop{*s.stop}
 		e.Parts = stopParts(s.stop)
 	} else {
-		e.Subject, e.task = s.name(), s.trace == TraceID{} && builtin.Is(s.longest.Schema().Name)
+		e.Subject, e.task = s.name(), s.trace == TraceID{} && catalog.Is(s.longest.Schema().Name)
 		e.Parts, e.Stops = s.split()
 	}
 	e.Start, e.Length = time.Unix(0, s.start).UTC(), s.length()
@@ -136,7 +136,7 @@ func (s *subject) explain(info format.Info) Explanation {
 
 func (s *subject) name() string {
 	kind, name := "event", s.longest.Schema().Name
-	if builtin.Is(name) {
+	if catalog.Is(name) {
 		kind, name = "task", s.longest.Worker().Name
 	}
 	if s.trace != (TraceID{}) {

@@ -20,8 +20,8 @@ import (
 	"github.com/fermata-go/fermata/events"
 	"github.com/fermata-go/fermata/events/recording"
 	"github.com/fermata-go/fermata/internal/analysis"
-	"github.com/fermata-go/fermata/internal/source"
-	"github.com/fermata-go/fermata/internal/testutil"
+	"github.com/fermata-go/fermata/internal/analysis/source"
+	"github.com/fermata-go/fermata/internal/test/testutil"
 	"github.com/fermata-go/fermata/runtime"
 	"github.com/fermata-go/fermata/safepoint"
 )

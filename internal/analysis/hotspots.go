@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/stack"
+	"github.com/fermata-go/fermata/internal/sys/stack"
 )
 
 // Biased labels wall-clock samples wherever they are shown.

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/label"
-	"github.com/fermata-go/fermata/internal/stack"
+	"github.com/fermata-go/fermata/internal/sys/label"
+	"github.com/fermata-go/fermata/internal/sys/stack"
 	"github.com/fermata-go/fermata/internal/text"
 )
 

@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fermata-go/fermata/internal/label"
-	"github.com/fermata-go/fermata/internal/source"
-	"github.com/fermata-go/fermata/internal/stack"
+	"github.com/fermata-go/fermata/internal/analysis/source"
+	"github.com/fermata-go/fermata/internal/sys/label"
+	"github.com/fermata-go/fermata/internal/sys/stack"
 )
 
 // sampleAll adds n CPU samples of a millisecond each.

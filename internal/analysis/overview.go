@@ -10,10 +10,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/builtin"
+	"github.com/fermata-go/fermata/internal/analysis/source"
 	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/format"
-	"github.com/fermata-go/fermata/internal/source"
+	"github.com/fermata-go/fermata/internal/event/catalog"
+	"github.com/fermata-go/fermata/internal/event/format"
 	"github.com/fermata-go/fermata/internal/text"
 )
 
@@ -104,7 +104,7 @@ func (o *overviewer) addStop(s Stop) {
 
 // weight is what makes an event worth keeping.
 func weight(r *event.Record) time.Duration {
-	if r.Schema().Name == builtin.GoRuntime.Name {
+	if r.Schema().Name == catalog.GoRuntime.Name {
 		return r.Dur("gc_cpu") + r.Dur("sched_latency_max")
 	}
 	return r.Duration()

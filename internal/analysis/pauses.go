@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/fermata-go/fermata/internal/source"
+	"github.com/fermata-go/fermata/internal/analysis/source"
 )
 
 const maxOperations = 200

@@ -8,12 +8,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/builtin"
+	"github.com/fermata-go/fermata/internal/analysis/source"
 	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/label"
-	"github.com/fermata-go/fermata/internal/settings"
-	"github.com/fermata-go/fermata/internal/source"
-	"github.com/fermata-go/fermata/internal/stack"
+	"github.com/fermata-go/fermata/internal/event/catalog"
+	"github.com/fermata-go/fermata/internal/event/settings"
+	"github.com/fermata-go/fermata/internal/sys/label"
+	"github.com/fermata-go/fermata/internal/sys/stack"
 )
 
 // A View is one source of samples.
@@ -89,7 +89,7 @@ func newSampler(src *source.Source, filter *SampleFilter) *sampler {
 	s.filtered, s.merged, s.innermost = map[View]bool{}, map[View]merged{}, map[stack.Frame]*Stack{}
 	s.labels = labelTable{texts: map[string]string{}, values: map[string]map[string]bool{}}
 	s.views.choose = func(schema *event.Schema) View {
-		view := map[string]View{builtin.CPUName: CPU, builtin.WallName: Wall, builtin.Straggler.Name: Stragglers}[schema.Name]
+		view := map[string]View{catalog.CPUName: CPU, catalog.WallName: Wall, catalog.Straggler.Name: Stragglers}[schema.Name]
 		s.filtered[view] = true
 		return view
 	}

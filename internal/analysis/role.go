@@ -1,8 +1,8 @@
 package analysis
 
 import (
-	"github.com/fermata-go/fermata/internal/builtin"
 	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/event/catalog"
 )
 
 // A role is what a type of event means to an explanation.
@@ -22,12 +22,12 @@ const (
 )
 
 func roleOf(s *event.Schema) role {
-	if !builtin.Is(s.Name) {
+	if !catalog.Is(s.Name) {
 		return userRole
 	}
 	return map[string]role{
-		builtin.TaskRun.Name: taskRole, builtin.Pause.Name: pauseRole, builtin.TaskQueue.Name: queueRole, builtin.Block.Name: blockRole,
-		builtin.GoRuntime.Name: runtimeRole, builtin.Throttle.Name: throttleRole, event.LostName: lostRole, builtin.Settings.Name: settingsRole,
+		catalog.TaskRun.Name: taskRole, catalog.Pause.Name: pauseRole, catalog.TaskQueue.Name: queueRole, catalog.Block.Name: blockRole,
+		catalog.GoRuntime.Name: runtimeRole, catalog.Throttle.Name: throttleRole, event.LostName: lostRole, catalog.Settings.Name: settingsRole,
 	}[s.Name]
 }
 

@@ -4,10 +4,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/builtin"
 	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/format"
-	"github.com/fermata-go/fermata/internal/settings"
+	"github.com/fermata-go/fermata/internal/event/catalog"
+	"github.com/fermata-go/fermata/internal/event/format"
+	"github.com/fermata-go/fermata/internal/event/settings"
 )
 
 // maxChanges bounds the changes of settings that are kept of a recording.
@@ -43,5 +43,5 @@ func thresholdsAt(t time.Time, run format.Info, changes []SettingsChange) map[st
 	if err != nil { // the text was cut
 		return run.Thresholds
 	}
-	return builtin.Thresholds(previous.Select)
+	return catalog.Thresholds(previous.Select)
 }

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fermata-go/fermata/internal/analysis/source"
 	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/format"
-	"github.com/fermata-go/fermata/internal/source"
-	"github.com/fermata-go/fermata/internal/stack"
-	"github.com/fermata-go/fermata/internal/stops"
+	"github.com/fermata-go/fermata/internal/event/catalog"
+	"github.com/fermata-go/fermata/internal/event/format"
+	"github.com/fermata-go/fermata/internal/sys/stack"
 	"github.com/fermata-go/fermata/safepoint"
 )
 
@@ -54,7 +54,7 @@ func (s Straggler) String() string {
 // Length returns the time from first arming until every held worker ran again.
 func (s *Stop) Length() time.Duration { return s.TimeToSafepoint + s.AtSafepoint + s.Release }
 
-func (t *texts) newStop(parts *stops.Stop) Stop {
+func (t *texts) newStop(parts *catalog.Stop) Stop {
 	s := Stop{ID: parts.ID, Partial: !parts.Whole(), Attempts: make([]Interval, 0, len(parts.Syncs)), Stragglers: make([]Straggler, 0, len(parts.Stragglers))}
 	s.Start, s.TimeToSafepoint, s.AtSafepoint, s.Release = parts.Phases()
 	s.Start, s.Operation = s.Start.UTC(), t.copy(cmp.Or(parts.Operation, parts.Begin).Str("operation"))
@@ -78,7 +78,7 @@ func (s *Stop) size() int { return 200 + len(s.Error) + 16*len(s.Attempts) + 100
 
 // stopFinder passes on the stops among the records that it is given.
 type stopFinder struct {
-	stops.Assembler
+	catalog.Assembler
 	isPart perType[bool]
 	texts  texts
 	onRun  func(*format.Info) // may be nil
@@ -86,8 +86,8 @@ type stopFinder struct {
 
 func newStopFinder(found func(Stop)) *stopFinder {
 	f := new(stopFinder)
-	f.Found = func(parts *stops.Stop) { found(f.texts.newStop(parts)) }
-	f.isPart.choose = func(s *event.Schema) bool { return stops.IsPart(s.Name) }
+	f.Found = func(parts *catalog.Stop) { found(f.texts.newStop(parts)) }
+	f.isPart.choose = func(s *event.Schema) bool { return catalog.IsPart(s.Name) }
 	return f
 }
 

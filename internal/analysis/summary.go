@@ -6,10 +6,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/fermata-go/fermata/internal/builtin"
+	"github.com/fermata-go/fermata/internal/analysis/source"
 	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/format"
-	"github.com/fermata-go/fermata/internal/source"
+	"github.com/fermata-go/fermata/internal/event/catalog"
+	"github.com/fermata-go/fermata/internal/event/format"
 )
 
 // maxTypes keeps a summary's histograms, at 40 KiB each, under 50 MiB.
@@ -51,7 +51,7 @@ func (s *summarizer) add(r event.Record) bool {
 	switch r.Schema().Name {
 	case event.LostName:
 		s.Lost += r.Num("count")
-	case builtin.Settings.Name:
+	case catalog.Settings.Name:
 		addSettingsChange(&s.Changes, s.src.Run, r)
 	}
 	return true

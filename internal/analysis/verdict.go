@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/stack"
+	"github.com/fermata-go/fermata/internal/sys/stack"
 	"github.com/fermata-go/fermata/internal/text"
 	"github.com/fermata-go/fermata/safepoint"
 )

@@ -12,8 +12,8 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/fermata-go/fermata/internal/clock"
-	"github.com/fermata-go/fermata/internal/stack"
+	"github.com/fermata-go/fermata/internal/sys/clock"
+	"github.com/fermata-go/fermata/internal/sys/stack"
 	"github.com/fermata-go/fermata/internal/wake"
 )
 

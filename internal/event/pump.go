@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/percpu"
+	"github.com/fermata-go/fermata/internal/sys/percpu"
 	"github.com/fermata-go/fermata/internal/wake"
 )
 

@@ -4,8 +4,8 @@ import (
 	"container/heap"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/clock"
-	"github.com/fermata-go/fermata/internal/percpu"
+	"github.com/fermata-go/fermata/internal/sys/clock"
+	"github.com/fermata-go/fermata/internal/sys/percpu"
 )
 
 // A Reader takes records out of a sink. One goroutine uses it at a time.

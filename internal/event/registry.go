@@ -8,7 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/fermata-go/fermata/internal/clock"
+	"github.com/fermata-go/fermata/internal/sys/clock"
 )
 
 // registry is locked to change who wants what, and never by an emitter.

@@ -4,8 +4,8 @@ import (
 	"container/heap"
 	"sync/atomic"
 
-	"github.com/fermata-go/fermata/internal/clock"
-	"github.com/fermata-go/fermata/internal/percpu"
+	"github.com/fermata-go/fermata/internal/sys/clock"
+	"github.com/fermata-go/fermata/internal/sys/percpu"
 )
 
 // A ring keeps a sink's latest records. An emitter that needs a block takes the oldest

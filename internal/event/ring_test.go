@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/fermata-go/fermata/internal/clock"
+	"github.com/fermata-go/fermata/internal/sys/clock"
 )
 
 // Goroutines with an index each stand in for the processors of a large machine.

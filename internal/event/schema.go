@@ -7,7 +7,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/fermata-go/fermata/internal/stack"
+	"github.com/fermata-go/fermata/internal/sys/stack"
 )
 
 // The limits of a type.

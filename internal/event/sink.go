@@ -3,8 +3,8 @@ package event
 import (
 	"sync/atomic"
 
-	"github.com/fermata-go/fermata/internal/clock"
-	"github.com/fermata-go/fermata/internal/percpu"
+	"github.com/fermata-go/fermata/internal/sys/clock"
+	"github.com/fermata-go/fermata/internal/sys/percpu"
 	"github.com/fermata-go/fermata/internal/wake"
 )
 

@@ -4,7 +4,7 @@ import (
 	"math"
 	"sync/atomic"
 
-	"github.com/fermata-go/fermata/internal/clock"
+	"github.com/fermata-go/fermata/internal/sys/clock"
 )
 
 // A throttle admits events at a rate, and one period's worth at once. It is all that

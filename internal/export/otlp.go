@@ -12,9 +12,9 @@ import (
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
+	"github.com/fermata-go/fermata/internal/analysis/source"
 	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/format"
-	"github.com/fermata-go/fermata/internal/source"
+	"github.com/fermata-go/fermata/internal/event/format"
 	"github.com/fermata-go/fermata/internal/spans"
 )
 

@@ -12,11 +12,10 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/fermata-go/fermata/internal/builtin"
+	"github.com/fermata-go/fermata/internal/analysis/source"
 	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/format"
-	"github.com/fermata-go/fermata/internal/source"
-	"github.com/fermata-go/fermata/internal/stops"
+	"github.com/fermata-go/fermata/internal/event/catalog"
+	"github.com/fermata-go/fermata/internal/event/format"
 )
 
 // The field numbers in Perfetto's protos/perfetto/trace, by message.
@@ -124,7 +123,7 @@ func (p *perfetto) startProcess(info *format.Info) {
 func (p *perfetto) laneFor(r event.Record) uint64 {
 	owner := r.Worker()
 	if name := r.Schema().Name; owner.ID == 0 {
-		if owner.Name = name; stops.IsPart(name) {
+		if owner.Name = name; catalog.IsPart(name) {
 			owner.Name = "operations"
 		}
 	}
@@ -152,7 +151,7 @@ func (p *perfetto) add(r event.Record) {
 	if start == end {
 		kind = instant
 	}
-	if operation := r.Str("operation"); operation != "" && builtin.Is(name) {
+	if operation := r.Str("operation"); operation != "" && catalog.Is(name) {
 		name += " " + operation
 	}
 	p.event = p.event[:0].uint(eventType, kind).uint(eventTrack, track).text(eventName, name)

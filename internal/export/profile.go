@@ -8,12 +8,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/stack"
+	"github.com/fermata-go/fermata/internal/sys/stack"
 
 	"github.com/google/pprof/profile"
 
 	"github.com/fermata-go/fermata/internal/analysis"
-	"github.com/fermata-go/fermata/internal/label"
+	"github.com/fermata-go/fermata/internal/sys/label"
 	"github.com/fermata-go/fermata/internal/text"
 )
 

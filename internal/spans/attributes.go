@@ -9,9 +9,9 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
-	"github.com/fermata-go/fermata/internal/builtin"
 	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/stack"
+	"github.com/fermata-go/fermata/internal/event/catalog"
+	"github.com/fermata-go/fermata/internal/sys/stack"
 )
 
 const prefix = "fermata."
@@ -32,7 +32,7 @@ type layout struct {
 }
 
 func newLayout(r event.Record) *layout {
-	l := &layout{builtin: builtin.Is(r.Schema().Name), errField: r.Find("error")}
+	l := &layout{builtin: catalog.Is(r.Schema().Name), errField: r.Find("error")}
 	for i, f := range r.Schema().Fields {
 		key := attribute.Key(prefix + f.Name)
 		if f.Type == event.Stack {

@@ -12,9 +12,8 @@ import (
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/fermata-go/fermata/internal/builtin"
 	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/stops"
+	"github.com/fermata-go/fermata/internal/event/catalog"
 )
 
 // Scope is the instrumentation scope of the spans and metrics.
@@ -68,28 +67,28 @@ func NewBuilder(provider trace.TracerProvider, c Config) *Builder {
 // Add makes the span for one event, or keeps the event until its stop is whole.
 func (b *Builder) Add(r event.Record) {
 	name := r.Schema().Name
-	if !builtin.Is(name) {
+	if !catalog.Is(name) {
 		b.single(r, name, other)
 		return
 	}
 	switch id := r.Num("safepoint_id"); {
-	case name == builtin.Pause.Name:
+	case name == catalog.Pause.Name:
 		b.addPause(id, r)
-	case id != 0 && b.Trees && stops.IsPart(name):
+	case id != 0 && b.Trees && catalog.IsPart(name):
 		b.addPart(id, r)
-	case name == builtin.Operation.Name:
+	case name == catalog.Operation.Name:
 		if b.Operations && (r.Duration() >= b.OperationThreshold || r.Str("error") != "") {
 			b.single(r, operationName(r), b.rank(r, plainStop, slowStop))
 		}
-	case name == builtin.TaskRun.Name:
+	case name == catalog.TaskRun.Name:
 		b.single(r, name, other)
-	case name == builtin.Block.Name, name == builtin.TaskQueue.Name:
+	case name == catalog.Block.Name, name == catalog.TaskQueue.Name:
 		b.wait(r)
 	}
 }
 
 func operationName(r event.Record) string {
-	return builtin.Operation.Name + " " + Text(r.Str("operation"))
+	return catalog.Operation.Name + " " + Text(r.Str("operation"))
 }
 
 func (b *Builder) rank(r event.Record, plain, slow rank) rank {

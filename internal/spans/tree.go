@@ -11,9 +11,8 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/fermata-go/fermata/internal/builtin"
 	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/stops"
+	"github.com/fermata-go/fermata/internal/event/catalog"
 )
 
 const (
@@ -40,7 +39,7 @@ type forest struct {
 }
 
 type tree struct {
-	stops.Stop
+	catalog.Stop
 	pauses   []event.Record
 	hasParts bool // and not only pauses
 	overdue  bool // its end has been waited for long enough
@@ -53,7 +52,7 @@ func (t *tree) size() int { return 4 + len(t.Syncs) + len(t.Stragglers) }
 
 func (b *Builder) treeFor(id int64) *tree {
 	if b.open[id] == nil {
-		if len(b.open) >= stops.MaxOpen {
+		if len(b.open) >= catalog.MaxOpen {
 			b.close(slices.Min(slices.Collect(maps.Keys(b.open))))
 		}
 		b.open[id] = new(tree)
@@ -150,7 +149,7 @@ func (b *Builder) close(id int64) {
 	} else if t.hasParts {
 		b.LeftOut.Add(uint64(t.size()))
 	}
-	if len(b.order) >= stops.MaxOpen {
+	if len(b.order) >= catalog.MaxOpen {
 		delete(b.roots, b.order[0])
 		b.order = b.order[1:]
 	}
@@ -196,7 +195,7 @@ func (b *Builder) grow(t *tree) trace.SpanContext {
 	}
 	ctx, root := b.startWith(ctx, c, armed, options...)
 
-	inBegin, begin := b.start(ctx, *t.Begin, builtin.Begin.Name, armed)
+	inBegin, begin := b.start(ctx, *t.Begin, catalog.Begin.Name, armed)
 	for _, r := range slices.Concat(t.Syncs, t.Stragglers) {
 		length := min(r.Duration(), waited)
 		from := armed.Add(min(max(r.Start().Sub(armed), 0), waited-length))
@@ -206,7 +205,7 @@ func (b *Builder) grow(t *tree) trace.SpanContext {
 	b.end(begin, stopped)
 	_, span := b.start(ctx, op, operationName(op), stopped)
 	b.end(span, released)
-	_, span = b.start(ctx, *t.End, builtin.End.Name, released)
+	_, span = b.start(ctx, *t.End, catalog.End.Name, released)
 	b.end(span, resumed)
 	b.end(root, resumed)
 	if !root.SpanContext().IsSampled() {

@@ -1,4 +1,4 @@
-// Package text makes values fit for people to read.
+// Package text makes values fit for people to read, and users' names safe to keep.
 package text
 
 import (

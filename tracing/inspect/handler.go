@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/fermata-go/fermata/events/recording"
+	"github.com/fermata-go/fermata/internal/analysis/report"
+	"github.com/fermata-go/fermata/internal/analysis/source"
 	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/live"
-	"github.com/fermata-go/fermata/internal/report"
-	"github.com/fermata-go/fermata/internal/source"
+	"github.com/fermata-go/fermata/internal/stats"
 	"github.com/fermata-go/fermata/internal/token"
 )
 
@@ -101,7 +101,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 type status struct {
-	live.Status
+	stats.Status
 	Lost     uint64          `json:"lost"`
 	Recorder *recorderStatus `json:"recorder,omitempty"`
 }
@@ -114,7 +114,7 @@ type recorderStatus struct {
 }
 
 func (h *handler) status(w http.ResponseWriter) {
-	s := status{Status: live.Read(maxListed), Lost: event.Lost()}
+	s := status{Status: stats.Read(maxListed), Lost: event.Lost()}
 	if h.recorder != nil {
 		stats := h.recorder.Stats()
 		settings, until := h.settings()

@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fermata-go/fermata/events/recording"
-	"github.com/fermata-go/fermata/internal/live"
-	"github.com/fermata-go/fermata/internal/testutil"
+	"github.com/fermata-go/fermata/internal/stats"
+	"github.com/fermata-go/fermata/internal/test/testutil"
 	"github.com/fermata-go/fermata/safepoint"
 	"github.com/fermata-go/fermata/tracing/inspect"
 )
@@ -109,7 +109,7 @@ func TestSettingsForALimitedTime(t *testing.T) {
 
 func TestItAnswersDuringAStallAndAPause(t *testing.T) {
 	h, s := inspect.Handler(newRecorder(t)), safepoint.New()
-	status := func() (status live.Status) {
+	status := func() (status stats.Status) {
 		require.NoError(t, json.Unmarshal(serve(h, request("GET", "status", "")).Body.Bytes(), &status))
 		return status
 	}
@@ -132,7 +132,7 @@ func TestItAnswersDuringAStallAndAPause(t *testing.T) {
 	})
 	now := status()
 	assert.Contains(t, now.Operations[0].WaitingFor[0], `"<late>"`)
-	assert.Equal(t, live.Worker{ID: now.Workers[0].ID, Name: "<late>", State: "runnable"}, now.Workers[0])
+	assert.Equal(t, stats.Worker{ID: now.Workers[0].ID, Name: "<late>", State: "runnable"}, now.Workers[0])
 	late.Close()
 	wg.Wait()
 	assert.Equal(t, "<late>", status().Stops[0].Straggler)

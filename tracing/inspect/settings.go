@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/fermata-go/fermata/events"
-	"github.com/fermata-go/fermata/internal/builtin"
 	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/settings"
+	"github.com/fermata-go/fermata/internal/event/catalog"
+	"github.com/fermata-go/fermata/internal/event/settings"
 )
 
 const maxBody = 64 << 10
@@ -29,7 +29,7 @@ func (h *handler) writeSettings(w http.ResponseWriter) {
 	if until := h.recorder.SettingsUntil(); !until.IsZero() {
 		fmt.Fprintln(w, "# until", until.UTC().Format(time.RFC3339))
 	}
-	if !current.Select(builtin.Begin.Name, event.Setting{}).On {
+	if !current.Select(catalog.Begin.Name, event.Setting{}).On {
 		fmt.Fprintln(w, `# no stops are recorded; to add to the usual settings, begin with "default,"`)
 	}
 }

@@ -1,0 +1,118 @@
+package catalog
+
+import (
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/sys/clock"
+)
+
+// Throttle is emitted for each period in which the kernel throttled the process.
+var Throttle = Periodic("cgroup.throttle", event.Stop, event.Setting{Period: processPeriod}, func() Source[ThrottleFields] {
+	return openThrottle(os.DirFS("/"))
+})
+
+// ThrottleFields covers the time since the last sample.
+type ThrottleFields struct {
+	Periods   uint64        // of the kernel's, in which the quota ran out
+	Throttled time.Duration // summed over processors, so it can exceed the interval
+}
+
+func openThrottle(root fs.FS) Source[ThrottleFields] {
+	dirs := cgroupDirs(root)
+	if len(dirs) == 0 {
+		return nil
+	}
+	before, at := make([]ThrottleFields, len(dirs)), clock.Now()
+	for i, dir := range dirs {
+		before[i], _ = readThrottle(root, dir)
+	}
+	return func(emit Emit[ThrottleFields], _ bool) {
+		var worst ThrottleFields
+		for i, dir := range dirs {
+			if now, ok := readThrottle(root, dir); ok {
+				if d := now.Throttled - before[i].Throttled; d > worst.Throttled {
+					worst = ThrottleFields{now.Periods - before[i].Periods, d}
+				}
+				before[i] = now
+			}
+		}
+		start := at
+		if at = clock.Now(); worst.Throttled > 0 {
+			emit(start, at, nil, worst)
+		}
+	}
+}
+
+// cgroupDirs returns the process's CPU cgroup and its ancestors, as far as they are
+// mounted and count throttling. The kernel counts it at whichever has the quota.
+func cgroupDirs(root fs.FS) (dirs []string) {
+	memberships, _ := fs.ReadFile(root, "proc/self/cgroup") // there is none off Linux
+	mounts, _ := fs.ReadFile(root, "proc/self/mountinfo")
+	for line := range strings.Lines(string(memberships)) {
+		// Version 1 has a hierarchy for each set of controllers; version 2's set is empty.
+		parts := strings.SplitN(strings.TrimSpace(line), ":", 3)
+		if len(parts) != 3 || parts[1] != "" && !hasCPU(parts[1]) {
+			continue
+		}
+		mount, group, mounted := findMount(string(mounts), parts[2], parts[1] == "")
+		for ; mounted; group = path.Dir(group) {
+			dir := path.Join(".", mount, group)
+			if _, ok := readThrottle(root, dir); ok {
+				dirs = append(dirs, dir)
+			}
+			if group == "/" {
+				break
+			}
+		}
+	}
+	return dirs
+}
+
+func hasCPU(list string) bool { return slices.Contains(strings.Split(list, ","), "cpu") }
+
+var mountEscapes = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
+
+// findMount returns where group's hierarchy is mounted, and group's path below that. A
+// container's mount may start at the container's own cgroup:
+//
+//	32 24 0:28 /docker/abc /sys/fs/cgroup/cpu rw - cgroup cgroup rw,cpu
+func findMount(mounts, group string, version2 bool) (mount, below string, ok bool) {
+	for line := range strings.Lines(mounts) {
+		before, after, _ := strings.Cut(strings.TrimSpace(line), " - ")
+		place, system := strings.Split(before, " "), strings.Split(after, " ")
+		if len(place) < 5 || len(system) < 3 {
+			continue
+		}
+		if version2 && system[0] != "cgroup2" || !version2 && (system[0] != "cgroup" || !hasCPU(system[2])) {
+			continue
+		}
+		top := strings.TrimSuffix(mountEscapes.Replace(place[3]), "/")
+		if below, ok := strings.CutPrefix(group+"/", top+"/"); ok && !strings.HasPrefix(below, "../") {
+			return mountEscapes.Replace(place[4]), path.Clean("/" + below), true
+		}
+	}
+	return "", "", false
+}
+
+func readThrottle(root fs.FS, dir string) (totals ThrottleFields, ok bool) {
+	stat, _ := fs.ReadFile(root, path.Join(dir, "cpu.stat"))
+	for line := range strings.Lines(string(stat)) {
+		key, value, _ := strings.Cut(strings.TrimSpace(line), " ")
+		switch n, _ := strconv.ParseUint(value, 10, 64); key {
+		case "nr_throttled":
+			totals.Periods = n
+		case "throttled_usec": // version 2
+			totals.Throttled, ok = time.Duration(n)*time.Microsecond, true
+		case "throttled_time": // version 1
+			totals.Throttled, ok = time.Duration(n), true
+		}
+	}
+	return totals, ok
+}

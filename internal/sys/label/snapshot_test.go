@@ -1,0 +1,42 @@
+package label_test
+
+import (
+	"context"
+	"runtime/pprof"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/fermata-go/fermata/internal/sys/label"
+)
+
+//go:noinline
+func descend(depth int, bottom func()) {
+	if depth == 0 {
+		bottom()
+	} else {
+		descend(depth-1, bottom)
+	}
+}
+
+func TestAStackThatWasCutMayHaveHadTheAnchor(t *testing.T) {
+	var there, ended sync.WaitGroup
+	over := make(chan struct{})
+	defer ended.Wait()
+	defer close(over)
+	for id, depths := range map[label.ID][]int{1: {3}, 2: {3, 2000}, 3: {2000, 2000}} {
+		for _, depth := range depths {
+			there.Add(1)
+			ended.Go(func() {
+				pprof.SetGoroutineLabels(id.On(context.Background(), ""))
+				descend(depth, func() { there.Done(); <-over })
+			})
+		}
+	}
+	there.Wait()
+	snapshot := label.Take(func() {})
+	assert.Empty(t, snapshot.Stack(1, "main.anchor"), "it is whole, and has no anchor")
+	assert.Greater(t, len(snapshot.Stack(2, "main.anchor").Frames()), 20, "only one may have it")
+	assert.Empty(t, snapshot.Stack(3, "main.anchor"), "either may")
+}

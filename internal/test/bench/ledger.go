@@ -1,0 +1,79 @@
+package main
+
+import (
+	"bufio"
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+)
+
+var ledgerCommand = sync.OnceValue(func() string {
+	path := filepath.Join(scratch(), "ledger")
+	command("go", "-C", "../../../examples/ledger", "build", "-o", path, ".")
+	return path
+})
+
+// A ledger is examples/ledger, frozen but for its turns, so that its background work is never charged to another.
+type ledger struct {
+	*exec.Cmd
+	addr string
+}
+
+// startLedger returns one that is warm. Whatever the flags, it exports otelhttp's spans and metrics.
+func startLedger(backend string, flags []string) *ledger {
+	args := append([]string{"-addr", "127.0.0.1:0", "-data", must(os.MkdirTemp(scratch(), "data"))}, flags...)
+	l := &ledger{Cmd: exec.CommandContext(bg, ledgerCommand(), args...)}
+	l.Env, l.Stderr = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + backend}, os.Stderr
+	out := bufio.NewReader(must(l.StdoutPipe()))
+	check(l.Start())
+	l.addr = strings.TrimSpace(strings.TrimPrefix(must(out.ReadString('\n')), "listening on http://"))
+	l.turn()
+	return l
+}
+
+// turn drives it with its own load generator, and returns its requests per second.
+func (l *ledger) turn() float64 {
+	check(l.Process.Signal(syscall.SIGCONT))
+	defer func() { check(l.Process.Signal(syscall.SIGSTOP)) }()
+	var result struct {
+		PerSecond float64 `json:"per_second"`
+	}
+	check(json.Unmarshal([]byte(command(ledgerCommand(), "load", "-addr", l.addr, "-duration", "150ms")), &result))
+	return result.PerSecond
+}
+
+func (l *ledger) stop() {
+	check(l.Process.Signal(os.Interrupt))
+	check(l.Process.Signal(syscall.SIGCONT))
+	check(l.Wait())
+}
+
+var bothOff = []string{"-record=false", "-trace=false"}
+
+// ledgerShare is a ledger's throughput, in percent of one with both off. The machine's speed
+// drifts by a fifth within seconds, so the two take short turns.
+func ledgerShare(flags ...string) trial {
+	return func() []float64 {
+		backend := discard()
+		defer backend.Close()
+		pair := [2]*ledger{startLedger(backend.URL, flags), startLedger(backend.URL, bothOff)}
+		defer pair[0].stop()
+		defer pair[1].stop()
+		var sums [2]float64
+		for turn := range 48 {
+			i := (turn + 1) / 2 % 2 // A B B A, so that neither always comes first
+			sums[i] += pair[i].turn()
+		}
+		return one(100 * sums[0] / sums[1])
+	}
+}
+
+func ledgerRow() row {
+	return row{name: "Ledger throughput with default recording and the bridge on, of that with both off", unit: "%", more: true, ours: ledgerShare(), others: []contender{
+		peer("the limit", 1, limit(98)), floor("both off in each", ledgerShare(bothOff...)),
+	}}
+}
