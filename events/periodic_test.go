@@ -65,7 +65,8 @@ func TestAPeriodicFunctionThatPanicsOrHangsHarmsNobody(t *testing.T) {
 func TestThrottleAdmitsARateAndDropsNothing(t *testing.T) {
 	throttled, all := testutil.Listen(t, "test.number:throttle=10/h"), testutil.Listen(t, "test.number")
 	for i := range 100 {
-		if numbered.Begin().End(bg, number{}); i == 50 {
+		numbered.Begin().End(bg, number{})
+		if i == 50 {
 			testutil.Listen(t, "test.texts") // another's coming is no new allowance
 		}
 	}
@@ -81,7 +82,8 @@ func TestLossesAreAnEvent(t *testing.T) {
 	unblock := make(chan struct{})
 	var reported uint64
 	sub := events.Subscribe(testutil.Settings(t, "test.texts, events.lost"), func(e events.Event) {
-		if <-unblock; e.Name() == "events.lost" {
+		<-unblock
+		if e.Name() == "events.lost" {
 			reported += testutil.Field[uint64](t, e, "count")
 		}
 	})

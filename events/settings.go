@@ -4,7 +4,7 @@ import "github.com/fermata-go/fermata/internal/event/settings"
 
 // Settings say which events a subscriber wants. The zero value wants none.
 // They are immutable, and work with [flag.TextVar] and configuration decoders.
-type Settings settings.Settings
+type Settings struct{ rules settings.Settings }
 
 // ParseSettings reads a list of rules, such as
 //
@@ -26,15 +26,15 @@ type Settings settings.Settings
 // Letter case and spaces make no difference, and # starts a comment.
 func ParseSettings(text string) (Settings, error) {
 	s, err := settings.Parse(text)
-	return Settings(s), err
+	return Settings{s}, err
 }
 
 // Check reports each pattern that matches no type defined so far, with the nearest name.
 // Such a pattern is no error to [ParseSettings], since its type may be defined later.
-func (s Settings) Check() error { return settings.Settings(s).Check() }
+func (s Settings) Check() error { return s.rules.Check() }
 
 // String returns text that [ParseSettings] reads back to the same settings.
-func (s Settings) String() string { return settings.Settings(s).String() }
+func (s Settings) String() string { return s.rules.String() }
 
 // MarshalText implements [encoding.TextMarshaler].
 func (s Settings) MarshalText() ([]byte, error) { return []byte(s.String()), nil }

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/event/settings"
 )
 
 // A Subscription delivers events to one function until it is closed.
@@ -27,12 +26,12 @@ func Subscribe(s Settings, fn func(Event)) *Subscription {
 	if fn == nil {
 		panic("events: Subscribe with a nil function")
 	}
-	return &Subscription{event.StartPump(settings.Settings(s).Select, func(r event.Record, _ event.ID) { fn(Event(r)) }, nil)}
+	return &Subscription{event.StartPump(s.rules.Select, func(r event.Record, _ event.ID) { fn(Event{r}) }, nil)}
 }
 
 // SetSettings changes what the subscription wants, from the next event that ends.
 // After Close it does nothing.
-func (s *Subscription) SetSettings(wanted Settings) { s.pump.Select(settings.Settings(wanted).Select) }
+func (s *Subscription) SetSettings(wanted Settings) { s.pump.Select(wanted.rules.Select) }
 
 // Flush waits until every event emitted before the call has been delivered or dropped.
 func (s *Subscription) Flush(ctx context.Context) error { return s.pump.Flush(ctx, event.Flushed) }

@@ -82,14 +82,16 @@ func TestAHungSubscriberLosesOnlyItsOwnAndNoSafepoints(t *testing.T) {
 	unblock := make(chan struct{})
 	var stopEvents int
 	hung := events.Subscribe(testutil.Settings(t, "test.texts, safepoint.begin, vm.operation"), func(e events.Event) {
-		if <-unblock; e.Name() == "safepoint.begin" {
+		<-unblock
+		if e.Name() == "safepoint.begin" {
 			stopEvents++
 		}
 	})
 	healthy := events.Subscribe(testutil.Settings(t, "test.texts"), func(events.Event) {})
 	long := strings.Repeat("x", 4096)
 	for i := range flood {
-		if worded.Emit(bg, texts{long, long}); i%500 == 0 {
+		worded.Emit(bg, texts{long, long})
+		if i%500 == 0 {
 			require.NoError(t, healthy.Flush(bg))
 		}
 	}

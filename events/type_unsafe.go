@@ -10,7 +10,7 @@ import (
 	"unsafe"
 
 	"github.com/fermata-go/fermata/internal/event"
-	_ "github.com/fermata-go/fermata/internal/event/catalog" // a program that uses events alone has the periodic ones too
+	_ "github.com/fermata-go/fermata/internal/event/sources" // a program that uses events alone has the periodic ones too
 	"github.com/fermata-go/fermata/internal/sys/clock"
 )
 
@@ -19,18 +19,20 @@ import (
 type Type[T any] struct{ kind event.Kind }
 
 // An Option gives a type a default setting, which a subscriber's [Settings] may override.
-type Option func(*event.Setting)
+type Option func(*config)
+
+type config struct{ event.Setting }
 
 // WithThreshold leaves out spans shorter than d.
 func WithThreshold(d time.Duration) Option {
 	if d < 0 {
 		panic(fmt.Sprintf("events: WithThreshold(%v): a threshold cannot be negative", d))
 	}
-	return func(s *event.Setting) { s.Threshold = d }
+	return func(s *config) { s.Threshold = d }
 }
 
 // WithStack records where each event ends.
-func WithStack() Option { return func(s *event.Setting) { s.Stack = true } }
+func WithStack() Option { return func(s *config) { s.Stack = true } }
 
 // WithThrottle keeps at most n events in each interval of per, and at most n at once.
 // The rest are not wanted, so they do not count as dropped.
@@ -38,7 +40,7 @@ func WithThrottle(n int, per time.Duration) Option {
 	if n <= 0 || per <= 0 {
 		panic(fmt.Sprintf("events: WithThrottle(%d, %v): a rate must be positive", n, per))
 	}
-	return func(s *event.Setting) { s.Throttle = event.Rate{Count: int64(n), Per: per} }
+	return func(s *config) { s.Throttle = event.Rate{Count: int64(n), Per: per} }
 }
 
 // Define makes a type of event. It is meant for a package-level variable.
@@ -75,11 +77,12 @@ func Periodic[T any](name string, period time.Duration, sample func() T, options
 }
 
 func define[T any](name string, defaults event.Setting, options []Option, source func() event.Source) *Type[T] {
+	c := config{defaults}
 	for _, option := range options {
-		option(&defaults)
+		option(&c)
 	}
 	// A Type is its Kind, so that the check for "off" is a single load.
-	return (*Type[T])(unsafe.Pointer(event.Define(name, reflect.TypeFor[T](), event.General, defaults, source)))
+	return (*Type[T])(unsafe.Pointer(event.Define(name, reflect.TypeFor[T](), event.General, c.Setting, source)))
 }
 
 // Enabled reports whether any subscriber wants the type. Use it to skip work

@@ -19,6 +19,7 @@ type Bridge struct {
 	metrics  *metrics
 	flushing atomic.Int32 // Flush calls that want no pause kept back for its link
 	closing  atomic.Bool
+	ending   atomic.Bool // after the last drain, a stop was waiting for its released workers to run
 }
 
 // Stats counts a bridge's work.
@@ -40,7 +41,8 @@ func Start(options ...Option) (*Bridge, error) {
 	selector, made := spans.Select(c.settings.Select)
 	made.Slow, made.PerSecond = c.slow, c.budget
 	b := &Bridge{builder: spans.NewBuilder(c.tracers, made)}
-	if b.metrics, err = startMetrics(c.meters, b.builder); err != nil {
+	b.metrics, err = startMetrics(c.meters, b.builder)
+	if err != nil {
 		return nil, fmt.Errorf("tracing: making metrics: %w", err)
 	}
 	b.pump = event.StartPump(selector, func(r event.Record, _ event.ID) { b.builder.Add(r) }, b.settle)
@@ -52,10 +54,11 @@ func (b *Bridge) settle(now time.Time, _ event.Urgency) error {
 	case b.closing.Load():
 		b.builder.Finish()
 	case b.flushing.Load() > 0:
-		b.builder.ReleasePauses()
+		b.builder.ReleaseWaits()
 	default:
 		b.builder.Settle(now)
 	}
+	b.ending.Store(b.builder.Ending(now))
 	return nil
 }
 
@@ -81,7 +84,7 @@ func (b *Bridge) awaitEnds(ctx context.Context) error {
 		wait = min(wait, time.Until(deadline)/2)
 	}
 	for start := time.Now(); ; time.Sleep(time.Millisecond) {
-		if err := b.pump.Flush(ctx, event.Flushed); err != nil || b.builder.Ending.Load() == 0 || time.Since(start) >= wait {
+		if err := b.pump.Flush(ctx, event.Flushed); err != nil || !b.ending.Load() || time.Since(start) >= wait {
 			return err
 		}
 	}

@@ -10,8 +10,9 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/fermata-go/fermata/events"
+	"github.com/fermata-go/fermata/internal/event/catalog"
+	"github.com/fermata-go/fermata/internal/event/public"
 	"github.com/fermata-go/fermata/internal/event/settings"
-	"github.com/fermata-go/fermata/internal/spans"
 )
 
 // defaultBudget is half of the SDK's default queue, which the host shares.
@@ -42,7 +43,7 @@ func WithMeterProvider(p metric.MeterProvider) Option { return func(c *config) {
 // event's threshold applies to the whole stop, unless it failed. Settings have no
 // effect on metrics.
 func WithSettings(s events.Settings) Option {
-	return func(c *config) { c.settings = settings.Settings(s) }
+	return func(c *config) { c.settings = public.Rules(s) }
 }
 
 // WithSpanBudget sets how many spans the bridge makes in a second, and at once. Slow
@@ -54,7 +55,7 @@ func WithSpanBudget(perSecond int) Option { return func(c *config) { c.budget = 
 func WithSlow(d time.Duration) Option { return func(c *config) { c.slow = d } }
 
 func newConfig(options []Option) (config, error) {
-	c := config{otel.GetTracerProvider(), otel.GetMeterProvider(), settings.Must("*, task.run:off"), defaultBudget, spans.Slow}
+	c := config{otel.GetTracerProvider(), otel.GetMeterProvider(), settings.Must("*, task.run:off"), defaultBudget, catalog.Slow}
 	for _, option := range options {
 		option(&c)
 	}

@@ -47,7 +47,8 @@ func (a *app) exportCommand() *cobra.Command {
 		if *send {
 			return a.checked(filter, a.replay(ctx, src, keep))
 		}
-		switch which.Window = filter.Window; format {
+		which.Window = filter.Window
+		switch format {
 		case "perfetto":
 			return a.checked(filter, a.writeTo(*output, src, func(w io.Writer) error { return export.Perfetto(ctx, src, keep, w) }))
 		case "pprof":

@@ -60,7 +60,8 @@ func TestPerfettoHasATrackPerWorker(t *testing.T) {
 		e := decode(t, packet.bytes[11][0])
 		track := e.numbers[11]
 		require.GreaterOrEqual(t, packet.numbers[8], free[track], "slices on one track do not overlap")
-		if free[track] = packet.numbers[8]; e.numbers[9] != 2 {
+		free[track] = packet.numbers[8]
+		if e.numbers[9] != 2 {
 			slices[tracks[track]] = append(slices[tracks[track]], string(e.bytes[23][0]))
 		}
 	}

@@ -113,7 +113,8 @@ func overwrite(path, temporary string) error {
 	}
 	_ = to.Chmod(0o600) // another user's file keeps the mode that its owner chose
 	_, err = io.Copy(to, from)
-	if err = errors.Join(err, to.Close(), from.Close()); err != nil {
+	err = errors.Join(err, to.Close(), from.Close())
+	if err != nil {
 		return err
 	}
 	return os.Remove(temporary)

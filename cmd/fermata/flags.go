@@ -78,7 +78,8 @@ func (s *sampleFlags) register(cmd *cobra.Command) {
 	}
 	flags.StringVar(&s.Label, "label", "", "only CPU samples with the pprof label `KEY=VALUE`")
 	flags.Func("state", "only a wall sample's `STATE`, or a straggler's cause", func(text string) error {
-		if s.State = strings.NewReplacer("-", "_", " ", "_").Replace(strings.ToLower(strings.TrimSpace(text))); !slices.Contains(states, s.State) {
+		s.State = strings.NewReplacer("-", "_", " ", "_").Replace(strings.ToLower(strings.TrimSpace(text)))
+		if !slices.Contains(states, s.State) {
 			return fmt.Errorf("give one of %s", strings.Join(states, ", "))
 		}
 		return nil

@@ -21,6 +21,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fermata-go/fermata/events/recording"
+	"github.com/fermata-go/fermata/internal/event/catalog"
+	"github.com/fermata-go/fermata/internal/sys/clock"
 	"github.com/fermata-go/fermata/internal/test/testutil"
 	"github.com/fermata-go/fermata/safepoint"
 )
@@ -147,4 +149,18 @@ func TestSummaryAndExplainSayWhatWasOnAtTheTime(t *testing.T) {
 	must(rec.WriteTo(&file))
 	assert.Regexp(t, `changed   at \S+ from "test.tick" to "worker.\*" \(set\)`, fermataWith(t, file.Bytes(), "summary", "-").stdout)
 	assert.Contains(t, fermataWith(t, file.Bytes(), "explain", "-").stdout, "worker.pause was off")
+}
+
+func TestInterleavedRunsInAPipeKeepTheirStopsWhole(t *testing.T) {
+	var early, late bytes.Buffer
+	ctx := t.Context()
+	for id := range uint64(2) {
+		rec := must(recording.Start())
+		catalog.Begin.Emit(ctx, clock.Now(), clock.Now(), catalog.BeginFields{SafepointID: id + 1})
+		must(rec.WriteTo(&early))
+		catalog.Operation.Emit(ctx, clock.Now(), clock.Now(), catalog.OperationFields{SafepointID: id + 1})
+		must(rec.WriteTo(&late))
+		require.NoError(t, rec.Close(ctx))
+	}
+	assert.Contains(t, fermataWith(t, slices.Concat(early.Bytes(), late.Bytes()), "pauses", "-").stdout, "2 of 2 stops")
 }

@@ -130,7 +130,8 @@ func (a *app) settingsCommand() *cobra.Command {
 		}
 		if wanted == "-" {
 			piped, err := io.ReadAll(io.LimitReader(a.stdin, token.MaxBody))
-			if wanted = string(piped); err != nil {
+			wanted = string(piped)
+			if err != nil {
 				return err
 			}
 		}

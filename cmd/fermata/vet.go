@@ -32,7 +32,8 @@ Silence a line with //fermata:ignore and a reason.`,
 		DisableFlagParsing: true, DisableFlagsInUseLine: true,
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if a.started = true; len(args) == 1 && (args[0] == "-h" || args[0] == "--help") {
+		a.started = true
+		if len(args) == 1 && (args[0] == "-h" || args[0] == "--help") {
 			return cmd.Help()
 		}
 		self, err := os.Executable()
@@ -41,7 +42,8 @@ Silence a line with //fermata:ignore and a reason.`,
 		}
 		vet := exec.CommandContext(cmd.Context(), "go", append([]string{"vet", "-vettool=" + self}, args...)...)
 		vet.Stdout, vet.Stderr = a.stdout, a.stderr
-		if err = vet.Run(); vet.ProcessState != nil && err != nil {
+		err = vet.Run()
+		if vet.ProcessState != nil && err != nil {
 			return errReported
 		}
 		return err

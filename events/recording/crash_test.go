@@ -74,7 +74,8 @@ var crashes = map[string]crash{
 
 func runCrash(c crash, dir string) {
 	on, _ := events.ParseSettings(c.event)
-	rec, err := recording.Start(recording.WithDir(filepath.Join(dir, "stream")), recording.WithTrigger(on, filepath.Join(dir, "dumps"), time.Hour))
+	profile, _ := events.ParseSettings("profile, profile.*:off")
+	rec, err := recording.Start(recording.WithSettings(profile), recording.WithDir(filepath.Join(dir, "stream")), recording.WithTrigger(on, filepath.Join(dir, "dumps"), time.Hour))
 	if err != nil {
 		os.Exit(1)
 	}

@@ -5,8 +5,11 @@ package recording_test
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -111,4 +114,29 @@ func TestFlushCoversWhatItsCallerEmitted(t *testing.T) {
 		}
 		wg.Wait()
 	})
+}
+
+func TestEachFlushDumpsTheLatestEventsForATrigger(t *testing.T) {
+	synctest.Test(t, flushWithATrigger) // where no time passes, so only Close settles the dump
+}
+
+func flushWithATrigger(t *testing.T) {
+	dir := t.TempDir()
+	rec := start(t, "test.*", recording.WithMaxBytes(64<<20), recording.WithTrigger(testutil.Settings(t, "test.number"), dir, time.Nanosecond))
+	text := strings.Repeat("x", 4000)
+	for range 10_000 {
+		varied.Emit(bg, mixed{Text: text})
+	}
+	for n := range 3 {
+		numbered.Emit(bg, number{})
+		require.NoError(t, rec.Flush(bg))
+		all, err := readFiles(t, files(t, dir)...)
+		require.NoError(t, err)
+		assert.Less(t, len(all), 5000)
+		assert.Len(t, named(all, "test.number"), n+1)
+	}
+	require.NoError(t, rec.Close(bg))
+	all, err := readFiles(t, files(t, dir)...)
+	require.NoError(t, err)
+	assert.Len(t, all, 10_003)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fermata-go/fermata/events"
 	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/event/public"
 	"github.com/fermata-go/fermata/internal/event/settings"
 )
 
@@ -37,7 +38,7 @@ type Option func(*config)
 
 // WithSettings sets which events are recorded. The default is the preset "default".
 func WithSettings(s events.Settings) Option {
-	return func(c *config) { c.settings = settings.Settings(s) }
+	return func(c *config) { c.settings = public.Rules(s) }
 }
 
 // WithMaxBytes sets the size of the ring, at least 1 MiB. The default is 16 MiB. Each
@@ -59,7 +60,7 @@ func WithDirLimit(n int64) Option { return func(c *config) { c.dirLimit = n } }
 // as "safepoint.stall, worker.pause:threshold=50ms". Events within gap of a dump cause no
 // other, and only the latest ten dumps in dir are kept.
 func WithTrigger(on events.Settings, dir string, gap time.Duration) Option {
-	return func(c *config) { c.triggers = append(c.triggers, triggerConfig{settings.Settings(on), dir, gap}) }
+	return func(c *config) { c.triggers = append(c.triggers, triggerConfig{public.Rules(on), dir, gap}) }
 }
 
 func newConfig(options []Option) (config, error) {

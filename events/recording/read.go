@@ -3,40 +3,63 @@ package recording
 import (
 	"io"
 	"iter"
+	"time"
 
 	"github.com/fermata-go/fermata/events"
 	"github.com/fermata-go/fermata/internal/event"
 	"github.com/fermata-go/fermata/internal/event/format"
+	"github.com/fermata-go/fermata/internal/event/public"
 )
 
 // The errors that [Read] can end with, beside those of its reader.
 var (
 	// ErrNotRecording is for an empty file, or one of another kind.
-	ErrNotRecording = format.ErrNotRecording
+	ErrNotRecording = errNotRecording
 	// ErrNewer is for a recording in a format that this release does not know.
-	ErrNewer = format.ErrNewer
+	ErrNewer = errNewer
 	// ErrIncomplete is for one that is cut or damaged, or whose writer has not finished it.
-	ErrIncomplete = format.ErrIncomplete
+	ErrIncomplete = errIncomplete
 )
+
+// These keep an internal package's name out of the documentation above.
+var errNotRecording, errNewer, errIncomplete = format.ErrNotRecording, format.ErrNewer, format.ErrIncomplete
 
 // Read yields the events of a recording, or of several that follow each other, in about the
 // order they ended. An event that is in several comes once. It streams, in bounded memory. If anything is wrong it yields the events
 // of every chunk that is whole, and then one error.
 func Read(r io.Reader) iter.Seq2[events.Event, error] {
 	return func(yield func(events.Event, error) bool) {
-		if err := new(format.Reader).Read(r, func(record event.Record) bool { return yield(events.Event(record), nil) }); err != nil {
+		if err := new(format.Reader).Read(r, func(record event.Record) bool { return yield(public.Event(record), nil) }); err != nil {
 			yield(events.Event{}, err)
 		}
 	}
 }
 
-// Info says who wrote a recording, and what it covers. Its fields are
-//
-//	ID, Program, Host, PID, Go, Processors, Clock   the recorder and its process
-//	Settings, Thresholds                            what was on; thresholds of built-in events, by name
-//	From, To                                        the window, by events' ends
-//	Evicted                                         by class, the time before which the ring lost events
-type Info format.Info
+// Info says who wrote a recording, and what it covers.
+type Info struct {
+	ID         string `json:"id"` // of the recorder: its dumps and files share it
+	Program    string `json:"program"`
+	Host       string `json:"host"`
+	PID        int    `json:"pid"`
+	Go         string `json:"go"` // version, system and architecture
+	Processors int    `json:"processors"`
+	Clock      string `json:"clock"`
+	Settings   string `json:"settings"`
+
+	// Thresholds has an entry for each built-in event that was on.
+	Thresholds map[string]time.Duration `json:"thresholds_ns"`
+
+	// Events that ended from From to To are covered.
+	From time.Time `json:"from"`
+	To   time.Time `json:"to"`
+
+	// Streamed is set in the files of [WithDir], and not in dumps.
+	Streamed bool `json:"streamed,omitempty"`
+
+	// Evicted has an entry for each class of event whose oldest made room for newer
+	// ones, such as "user" or "safepoint". The class is whole after that time.
+	Evicted map[string]time.Time `json:"evicted,omitempty"`
+}
 
 // ReadInfo reads the start of a dump.
 func ReadInfo(r io.Reader) (Info, error) {

@@ -18,6 +18,7 @@ import (
 	"github.com/fermata-go/fermata/internal/event/evidence"
 	"github.com/fermata-go/fermata/internal/event/format"
 	"github.com/fermata-go/fermata/internal/event/settings"
+	_ "github.com/fermata-go/fermata/internal/event/sources/cpuprofile" // defines profile.cpu
 	"github.com/fermata-go/fermata/internal/sys/clock"
 	"github.com/fermata-go/fermata/internal/wake"
 )
@@ -79,7 +80,8 @@ func Start(options ...Option) (*Recorder, error) {
 	r.lasting = c.settings
 	r.describe(c.settings)
 	if c.dir != nil {
-		if r.stream, err = startStream(r, *c.dir, c.dirLimit); err != nil {
+		r.stream, err = startStream(r, *c.dir, c.dirLimit)
+		if err != nil {
 			return nil, fmt.Errorf("recording: %w", err)
 		}
 	}
@@ -162,11 +164,20 @@ func (r *Recorder) currentInfo() format.Info {
 // WriteTo dumps the events that ended before the call and are still in the ring. Dumps
 // may run at once, during a pause, and after Close. While one is in progress the memory
 // that it reads is not reused, so a flood can add a ring's worth for each.
-func (r *Recorder) WriteTo(w io.Writer) (int64, error) {
+func (r *Recorder) WriteTo(w io.Writer) (int64, error) { return r.writeTo(w, true) }
+
+// latestBytes is how much of the ring can be written well within the second that a failure waits.
+const latestBytes = 16 << 20
+
+// writeTo dumps the whole ring, or else about its latest latestBytes.
+func (r *Recorder) writeTo(w io.Writer, whole bool) (int64, error) {
 	r.ring.SampleNow()
 	r.syncScales()
 	snapshot := r.ring.Snapshot()
 	defer snapshot.Close()
+	if !whole {
+		snapshot.KeepLatest(latestBytes)
+	}
 
 	info := r.currentInfo()
 	r.mu.Lock()

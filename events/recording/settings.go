@@ -8,6 +8,7 @@ import (
 
 	"github.com/fermata-go/fermata/events"
 	"github.com/fermata-go/fermata/internal/event/catalog"
+	"github.com/fermata-go/fermata/internal/event/public"
 	"github.com/fermata-go/fermata/internal/event/settings"
 	"github.com/fermata-go/fermata/internal/wake"
 )
@@ -28,7 +29,7 @@ var errClosed = errors.New("recording: the recorder is closed")
 func (r *Recorder) Settings() events.Settings {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return events.Settings(r.inForce)
+	return public.Settings(r.inForce)
 }
 
 // SettingsUntil returns when the last temporary settings end, or the zero time if there are none.
@@ -52,9 +53,9 @@ func (r *Recorder) temporaryUntil() (until time.Time) {
 // settings. It refuses settings that would record nothing, unless they say so with "*:off", and
 // any after Close. Each change is recorded, as a recorder.settings event.
 func (r *Recorder) SetSettings(s events.Settings) error {
-	return r.changeSettings(settings.Settings(s), func() error {
+	return r.changeSettings(public.Rules(s), func() error {
 		r.endTemporaries()
-		r.lasting = settings.Settings(s)
+		r.lasting = public.Rules(s)
 		r.applySettings(catalog.SettingsSet)
 		return nil
 	})
@@ -67,11 +68,11 @@ func (r *Recorder) SetSettingsFor(s events.Settings, d time.Duration) error {
 	if d <= 0 {
 		return fmt.Errorf("recording: SetSettingsFor(%q, %v): the time must be positive", s, d)
 	}
-	return r.changeSettings(settings.Settings(s), func() error {
+	return r.changeSettings(public.Rules(s), func() error {
 		if len(r.temporaries) == maxTemporary {
 			return fmt.Errorf("recording: %d temporary settings are in force already; settings with no time limit end them all", maxTemporary)
 		}
-		t := &temporary{settings: settings.Settings(s), until: time.Now().Add(d)}
+		t := &temporary{settings: public.Rules(s), until: time.Now().Add(d)}
 		t.timer = time.AfterFunc(d, func() { r.expire(t) })
 		r.temporaries = append(r.temporaries, t)
 		r.applySettings(catalog.SettingsTemporary)
@@ -123,7 +124,7 @@ func (r *Recorder) applySettings(reason string) {
 		return
 	}
 	r.describe(next)
-	catalog.Settings.Note(r.ring, change)
+	catalog.Settings.EmitTo(r.ring, change)
 	r.ring.Select(next.Select)
 }
 

@@ -148,7 +148,8 @@ func TestAFullDiskIsReportedCountedAndSurvived(t *testing.T) {
 	require.NoError(t, err)
 	counts := map[string]int{}
 	for _, e := range all {
-		if counts[e.Name()]++; e.Name() == "events.lost" {
+		counts[e.Name()]++
+		if e.Name() == "events.lost" {
 			assert.GreaterOrEqual(t, testutil.Field[uint64](t, e, "count"), uint64(100))
 			assert.Equal(t, "disk error", testutil.Field[string](t, e, "reason"))
 		}

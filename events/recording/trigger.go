@@ -20,14 +20,15 @@ const (
 // A trigger dumps its recorder after certain events. It belongs to its pump.
 //
 // A dump waits for settleTime, but the process may not last that long. So a flush makes an early
-// dump at once, which the settled one then replaces.
+// dump of the latest events at once, which the settled one then replaces.
 type trigger struct {
 	fileSet
-	gap     time.Duration
-	pump    *event.Pump
-	fired   time.Time // when the event came that the next dump is for; zero if none has
-	written string    // the path of the dump for that event so far, if there is one
-	dumped  time.Time
+	gap       time.Duration
+	pump      *event.Pump
+	fired     time.Time // when the event came that the next dump is for; zero if none has
+	written   string    // the path of the dump for that event so far, if there is one
+	unwritten bool      // an event has come since that dump
+	dumped    time.Time
 }
 
 func startTrigger(r *Recorder, c triggerConfig) *trigger {
@@ -40,12 +41,14 @@ func (t *trigger) fire(event.Record, event.ID) {
 	if t.fired.IsZero() && (t.dumped.IsZero() || time.Since(t.dumped) >= t.gap) {
 		t.fired = time.Now()
 	}
+	t.unwritten = !t.fired.IsZero()
 }
 
 func (t *trigger) drained(_ time.Time, urgency event.Urgency) (err error) {
 	settled := time.Since(t.fired) >= settleTime || wake.Closed(t.recorder.closing)
-	if !t.fired.IsZero() && (settled || urgency > event.Routine && t.written == "") {
-		t.written, err = t.dump()
+	if !t.fired.IsZero() && (settled || urgency > event.Routine && t.unwritten) {
+		t.written, err = t.dump(settled)
+		t.unwritten = err != nil
 		t.note(err)
 	}
 	if !t.fired.IsZero() && settled {
@@ -61,12 +64,12 @@ func (t *trigger) drained(_ time.Time, urgency event.Urgency) (err error) {
 }
 
 // dump writes a new file in place of the early one, and returns its path.
-func (t *trigger) dump() (path string, err error) {
+func (t *trigger) dump(whole bool) (path string, err error) {
 	f, err := t.create()
 	if err != nil {
 		return "", err
 	}
-	_, err = t.recorder.WriteTo(f)
+	_, err = t.recorder.writeTo(f, whole)
 	err = errors.Join(err, f.Close())
 	if err != nil {
 		return "", errors.Join(err, os.Remove(f.Name()))

@@ -55,7 +55,8 @@ type top[T any] struct {
 
 func (t *top[T]) offer(item T) {
 	if t.size(&item) >= t.least {
-		if t.items = append(t.items, item); len(t.items)/2 > t.limit {
+		t.items = append(t.items, item)
+		if len(t.items)/2 > t.limit {
 			t.least = t.size(&t.sorted()[t.limit-1]) + 1
 		}
 	}

@@ -43,7 +43,7 @@ func choose(ctx context.Context, src *source.Source, q *Question) ([]*subject, e
 	}
 	subjects, tasks := distinct(c.requests.sorted(), q.Top), distinct(c.tasks.sorted(), q.Top)
 	for _, s := range c.stops.sorted() {
-		if len(subjects)+len(tasks) == 0 || s.length() >= noticeable || len(s.stop.Stragglers) > 0 {
+		if len(subjects)+len(tasks) == 0 || s.stop.Slow() {
 			subjects = append(subjects, s)
 		}
 	}

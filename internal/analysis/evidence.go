@@ -198,21 +198,24 @@ func (g *gatherer) addOwn(candidates []*subject, r event.Record, role role) {
 		}
 		s.own = append(s.own, r.Clone())
 		g.charge(s, r.Size())
-		if id := r.Num("safepoint_id"); role != userRole && id != 0 && s.heldBy[id] == nil {
-			s.heldBy[id] = nil
+		if role == pauseRole {
+			id := int64(catalog.Pause.Decode(r).SafepointID)
+			if s.heldBy[id] == nil {
+				s.heldBy[id] = nil
+			}
 		}
 	}
 }
 
 func (g *gatherer) addRival(r event.Record, start, end int64) {
 	var task *rival
-	ran := r.Dur("run")
+	f := catalog.TaskRun.Decode(r)
 	for _, s := range g.current {
-		if !s.overlaps(start, end, 0) || ran < s.rivals.least || s.owns(r) {
+		if !s.overlaps(start, end, 0) || f.Run < s.rivals.least || s.owns(r) {
 			continue
 		}
 		if task == nil {
-			task = &rival{g.texts.copy(r.Str("worker")), g.texts.copy(r.Str("group")), start, end, ran}
+			task = &rival{g.texts.copy(f.Worker), g.texts.copy(f.Group), start, end, f.Run}
 		}
 		if len(s.rivals.items) < maxNearby {
 			g.charge(s, 2*64) // the list grows to twice its limit
@@ -251,18 +254,19 @@ func (s *subject) nearby(name string) (records []event.Record) {
 func (s *subject) surroundings() (v Surroundings) {
 	samples := s.nearby(catalog.GoRuntime.Name)
 	for _, r := range samples {
+		f := catalog.GoRuntime.Decode(r)
 		v.Sampled += r.Duration()
-		v.Processors = r.Num("processors")
-		v.GCCycles += r.Num("gc_cycles")
-		v.GCPause += r.Dur("gc_pause")
-		v.GCCPU += r.Dur("gc_cpu")
-		v.AssistCPU += r.Dur("assist_cpu")
-		v.SchedLatencyMax = max(v.SchedLatencyMax, r.Dur("sched_latency_max"))
-		v.Runnable += r.Num("runnable")
+		v.Processors = int64(f.Processors)
+		v.GCCycles += int64(f.GCCycles)
+		v.GCPause += f.GCPause
+		v.GCCPU += f.GCCpu
+		v.AssistCPU += f.AssistCPU
+		v.SchedLatencyMax = max(v.SchedLatencyMax, f.SchedLatencyMax)
+		v.Runnable += int64(f.Runnable)
 	}
 	v.Runnable /= int64(max(len(samples), 1))
 	for _, r := range s.nearby(catalog.Throttle.Name) {
-		v.Throttled += r.Dur("throttled")
+		v.Throttled += catalog.Throttle.Decode(r).Throttled
 	}
 	return v
 }
@@ -272,7 +276,8 @@ func (s *subject) caveats(info format.Info) []string {
 	caveats := []string{}
 	add := func(format string, args ...any) { caveats = append(caveats, fmt.Sprintf(format, args...)) }
 	for _, r := range s.nearby(event.LostName) {
-		add("%d events were lost around then (%s).", r.Num("count"), r.Str("reason"))
+		lost := catalog.Lost.Decode(r)
+		add("%d events were lost around then (%s).", lost.Count, lost.Reason)
 	}
 	if s.overflow > 0 {
 		add("%d of its events were not looked at.", s.overflow)

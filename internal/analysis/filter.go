@@ -23,10 +23,12 @@ type Moment struct {
 func (m *Moment) UnmarshalText(text []byte) (err error) {
 	s := strings.TrimSpace(string(text))
 	*m = Moment{text: s}
-	if m.offset, err = settings.ParseDuration(strings.ToLower(strings.TrimPrefix(s, "+"))); err == nil {
+	m.offset, err = settings.ParseDuration(strings.ToLower(strings.TrimPrefix(s, "+")))
+	if err == nil {
 		return nil
 	}
-	if m.time, err = time.Parse(time.RFC3339Nano, strings.ToUpper(strings.Replace(s, " ", "T", 1))); err != nil {
+	m.time, err = time.Parse(time.RFC3339Nano, strings.ToUpper(strings.Replace(s, " ", "T", 1)))
+	if err != nil {
 		return errors.New("give a time with its zone, such as 2027-01-02T15:04:05Z, or one since the recording's start, such as 1.5s")
 	}
 	return nil

@@ -78,7 +78,8 @@ func tabulate(samples []*Sample, byLine bool) Profile {
 		for depth, f := range s.Frames {
 			name := frameName(f, byLine)
 			row := rows[name]
-			if row.Name = name; depth == 0 {
+			row.Name = name
+			if depth == 0 {
 				row.Self += d
 			}
 			if counted[name] != s { // once, however it recurses

@@ -97,15 +97,17 @@ func (o *overviewer) addStop(s Stop) {
 		reason += "\x00" + late.Worker
 	}
 	t := entry(o.reasons, reason, maxOperations, func(string) *tally { return &tally{worst: s} })
-	if t.count++; s.Length() > t.worst.Length() {
+	t.count++
+	if s.Length() > t.worst.Length() {
 		t.worst = s
 	}
 }
 
 // weight is what makes an event worth keeping.
 func weight(r *event.Record) time.Duration {
-	if r.Schema().Name == catalog.GoRuntime.Name {
-		return r.Dur("gc_cpu") + r.Dur("sched_latency_max")
+	if catalog.GoRuntime.Is(*r) {
+		f := catalog.GoRuntime.Decode(*r)
+		return f.GCCpu + f.SchedLatencyMax
 	}
 	return r.Duration()
 }
@@ -113,7 +115,8 @@ func weight(r *event.Record) time.Duration {
 func (o *overviewer) addEvent(r event.Record) {
 	o.summary.add(r)
 	if role := o.roles.of(r); role != noRole && role < lostRole {
-		if o.seenByRole[role]++; role == runtimeRole || r.Duration() >= o.byRole[role].least {
+		o.seenByRole[role]++
+		if role == runtimeRole || r.Duration() >= o.byRole[role].least {
 			o.byRole[role].offer(r.Clone())
 		}
 	}
@@ -199,7 +202,8 @@ func (o *overviewer) findInStops() {
 			continue
 		}
 		f := Finding{Verdict: s.Judge(), Start: s.Start, Length: s.Length(), StopID: s.ID}
-		if f.Title = fmt.Sprintf("%q took %s", s.Operation, text.Duration(s.Length())); s.Error != "" {
+		f.Title = fmt.Sprintf("%q took %s", s.Operation, text.Duration(s.Length()))
+		if s.Error != "" {
 			f.Title = fmt.Sprintf("%q failed after %s", s.Operation, text.Duration(s.Length()))
 			if f.Cause == NothingWrong {
 				f.Verdict = Verdict{Cause: Unknown, Text: s.Error}

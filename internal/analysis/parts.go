@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/event/catalog"
 )
 
 // A Part is some of a subject's time.
@@ -103,7 +104,8 @@ func (s *splitter) part(p Part) *Part {
 }
 
 func (s *splitter) claim(start, end int64, p Part) {
-	if start, end = max(start, s.start), min(end, s.end); start < end {
+	start, end = max(start, s.start), min(end, s.end)
+	if start < end {
 		rank := 2 * slices.Index(precedence, p.Kind)
 		if p.phase == arriving || p.phase == operating {
 			rank++
@@ -140,16 +142,17 @@ func (s *splitter) add(r event.Record) {
 	case taskRole:
 		s.claim(start, end, Part{Kind: Running, What: "holding a run slot"})
 	case blockRole:
-		s.claim(start, end, Part{Kind: Blocked, What: fmt.Sprintf("on %q", r.Str("on"))})
+		s.claim(start, end, Part{Kind: Blocked, What: fmt.Sprintf("on %q", catalog.Block.Decode(r).On)})
 	case queueRole:
-		s.claim(start, end, Part{Kind: Queued, What: fmt.Sprintf("for a run slot, in group %q", r.Str("group"))})
+		s.claim(start, end, Part{Kind: Queued, What: fmt.Sprintf("for a run slot, in group %q", catalog.TaskQueue.Decode(r).Group)})
 		for _, stop := range s.stops.items { // the slots were not busy then, but paused
 			s.claimHolds(start, end, stop)
 		}
 	case pauseRole:
-		stop := s.heldBy[r.Num("safepoint_id")]
+		pause := catalog.Pause.Decode(r)
+		stop := s.heldBy[int64(pause.SafepointID)]
 		if stop == nil {
-			s.claim(start, end, Part{Kind: Paused, What: fmt.Sprintf("%q", r.Str("operation"))})
+			s.claim(start, end, Part{Kind: Paused, What: fmt.Sprintf("%q", pause.Operation)})
 			return
 		}
 		s.claim(start, end, pausedPart(stop, releasing)) // what the holds leave of it
@@ -168,7 +171,8 @@ func (s *splitter) sweep() {
 		}
 		latest := func(rank int) *claim {
 			for n := len(open[rank]); n > 0; n-- {
-				if open[rank] = open[rank][:n]; open[rank][n-1].end > now {
+				open[rank] = open[rank][:n]
+				if open[rank][n-1].end > now {
 					return &open[rank][n-1]
 				}
 			}
@@ -202,13 +206,15 @@ func (s *splitter) addShortWaits() {
 	for _, r := range s.own {
 		seen[roleOf(r.Schema())] += r.Duration()
 	}
+	totals := catalog.TaskRun.Decode(tasks[0])
 	running := s.part(Part{Kind: Running, What: "holding a run slot"})
 	for _, wait := range []struct {
-		kind PartKind
-		role role
-	}{{Queued, queueRole}, {Blocked, blockRole}, {Paused, pauseRole}} {
+		kind  PartKind
+		role  role
+		total time.Duration
+	}{{Queued, queueRole, totals.Queued}, {Blocked, blockRole, totals.Blocked}, {Paused, pauseRole, totals.Paused}} {
 		// The two are timed a few microseconds apart.
-		if short := min(tasks[0].Dur(string(wait.kind))-seen[wait.role], running.Time); short >= s.length()/100 {
+		if short := min(wait.total-seen[wait.role], running.Time); short >= s.length()/100 {
 			running.Time -= short
 			s.part(Part{Kind: wait.kind, What: "in waits that were not recorded one by one"}).Time += short
 		}

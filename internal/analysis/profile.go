@@ -89,7 +89,7 @@ func newSampler(src *source.Source, filter *SampleFilter) *sampler {
 	s.filtered, s.merged, s.innermost = map[View]bool{}, map[View]merged{}, map[stack.Frame]*Stack{}
 	s.labels = labelTable{texts: map[string]string{}, values: map[string]map[string]bool{}}
 	s.views.choose = func(schema *event.Schema) View {
-		view := map[string]View{catalog.CPUName: CPU, catalog.WallName: Wall, catalog.Straggler.Name: Stragglers}[schema.Name]
+		view := map[string]View{catalog.CPU.Name: CPU, catalog.Wall.Name: Wall, catalog.Straggler.Name: Stragglers}[schema.Name]
 		s.filtered[view] = true
 		return view
 	}
@@ -144,33 +144,34 @@ func (s *sampler) add(r event.Record) bool {
 	if start, end := r.UnixNano(); view == "" || !s.filter.Overlaps(s.src, start, end) {
 		return true
 	}
-	key, d := sampleKey{State: "runnable"}, r.Dur("time")
+	var worker, labels string
+	var d time.Duration
+	key, where := sampleKey{State: "runnable"}, r.Stack()
 	switch view {
 	case CPU:
-		if why := r.Str("error"); why != "" {
-			if !slices.Contains(s.Missing, why) && len(s.Missing) < 3 {
-				s.Missing = append(s.Missing, why)
+		f := catalog.CPU.Decode(r)
+		if f.Error != "" {
+			if !slices.Contains(s.Missing, f.Error) && len(s.Missing) < 3 {
+				s.Missing = append(s.Missing, f.Error)
 			}
 			return true
 		}
+		worker, labels, d = f.Worker, f.Labels, f.Time
 	case Wall:
-		key.State = r.Str("state")
+		f := catalog.Wall.Decode(r)
+		worker, key.State, d = f.Worker, f.State, f.Time
 	case Stragglers:
-		key.State, d = r.Str("cause"), r.Duration()
+		f := catalog.Straggler.Decode(r)
+		worker, key.State, d, where = f.Worker, f.Cause, r.Duration(), f.Stack
 	}
 	var wanted bool
-	key.Worker, wanted = s.worker(r.Str("worker"))
-	if !wanted || s.filter.State != "" && s.filter.State != key.State || s.filter.Label != "" && !label.Has(r.Str("labels"), s.filter.Label) {
+	key.Worker, wanted = s.worker(worker)
+	if !wanted || s.filter.State != "" && s.filter.State != key.State || s.filter.Label != "" && !label.Has(labels, s.filter.Label) {
 		return true
 	}
-	// Only now, so that samples that are filtered out do not count towards maxStacks.
-	if view == Stragglers {
-		key.Stack = s.stackOf(r.StackField(r.Find("stack")))
-	} else {
-		key.Stack = s.stackOf(r.Stack())
-	}
+	key.Stack = s.stackOf(where) // only now, so that samples that are filtered out do not count towards maxStacks
 	if s.filter.ByLabels {
-		key.Labels = r.Str("labels")
+		key.Labels = labels
 	}
 	sample := s.sampleFor(view, key, d)
 	sample.Time, sample.Count = sample.Time+d, sample.Count+1

@@ -24,7 +24,8 @@ type SettingsChange struct {
 
 func addSettingsChange(changes *[]SettingsChange, run string, r event.Record) {
 	if len(*changes) < maxChanges {
-		*changes = append(*changes, SettingsChange{run, r.Start().UTC(), strings.Clone(r.Str("settings")), strings.Clone(r.Str("previous")), strings.Clone(r.Str("reason"))})
+		f := catalog.Settings.Decode(r)
+		*changes = append(*changes, SettingsChange{run, r.Start().UTC(), strings.Clone(f.Settings), strings.Clone(f.Previous), strings.Clone(f.Reason)})
 	}
 }
 

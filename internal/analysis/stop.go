@@ -1,9 +1,7 @@
 package analysis
 
 import (
-	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/fermata-go/fermata/internal/analysis/source"
@@ -22,8 +20,8 @@ type Stop struct {
 	TimeToSafepoint time.Duration `json:"time_to_safepoint_ns"`
 	AtSafepoint     time.Duration `json:"at_safepoint_ns"`
 	Release         time.Duration `json:"release_ns"`
-	Attempts        []Interval    `json:"attempts"` // during which punctual workers were held
-	Stragglers      []Straggler   `json:"stragglers"`
+	Attempts        []Interval    `json:"attempts"`   // during which punctual workers were held
+	Stragglers      []Straggler   `json:"stragglers"` // the culprit first
 	Caller          string        `json:"caller,omitempty"`
 	Error           string        `json:"error,omitempty"`
 	Partial         bool          `json:"partial,omitempty"` // some of its events are not in the recording
@@ -54,20 +52,24 @@ func (s Straggler) String() string {
 // Length returns the time from first arming until every held worker ran again.
 func (s *Stop) Length() time.Duration { return s.TimeToSafepoint + s.AtSafepoint + s.Release }
 
+// newStop makes a copy that pins no record.
 func (t *texts) newStop(parts *catalog.Stop) Stop {
-	s := Stop{ID: parts.ID, Partial: !parts.Whole(), Attempts: make([]Interval, 0, len(parts.Syncs)), Stragglers: make([]Straggler, 0, len(parts.Stragglers))}
+	s := Stop{
+		ID: int64(parts.ID), Operation: t.copy(parts.Name), Partial: !parts.Whole(),
+		Attempts: make([]Interval, 0, len(parts.Syncs)), Stragglers: make([]Straggler, 0, len(parts.Stragglers)),
+	}
 	s.Start, s.TimeToSafepoint, s.AtSafepoint, s.Release = parts.Phases()
-	s.Start, s.Operation = s.Start.UTC(), t.copy(cmp.Or(parts.Operation, parts.Begin).Str("operation"))
+	s.Start = s.Start.UTC()
 	if op := parts.Operation; op != nil {
-		s.Caller, s.Error = t.copy(op.Str("caller")), t.copy(op.Str("error"))
+		s.Caller, s.Error = t.copy(op.Fields.Caller), t.copy(op.Fields.Error)
 	}
-	for _, r := range parts.Syncs {
-		s.Attempts = append(s.Attempts, Interval{r.Start().Sub(s.Start), r.Duration()})
+	for _, attempt := range parts.Syncs {
+		s.Attempts = append(s.Attempts, Interval{attempt.Start().Sub(s.Start), attempt.Duration()})
 	}
-	for _, r := range parts.Stragglers {
+	for _, late := range parts.Stragglers {
+		f := late.Fields
 		s.Stragglers = append(s.Stragglers, Straggler{
-			Interval{r.Start().Sub(s.Start), r.Duration()}, t.copy(r.Str("worker")), r.Num("worker_id"),
-			t.copy(r.Str("cause")), t.copy(r.Str("where")), t.copy(r.Str("poll")), r.StackField(r.Find("stack")),
+			Interval{late.Start().Sub(s.Start), late.Duration()}, t.copy(f.Worker), int64(f.WorkerID), t.copy(f.Cause), t.copy(f.Where), t.copy(f.Poll), f.Stack,
 		})
 	}
 	return s
@@ -86,7 +88,11 @@ type stopFinder struct {
 
 func newStopFinder(found func(Stop)) *stopFinder {
 	f := new(stopFinder)
-	f.Found = func(parts *catalog.Stop) { found(f.texts.newStop(parts)) }
+	f.Found = func(parts *catalog.Stop) {
+		if parts.Begin != nil || parts.Operation != nil { // else not even its time is known
+			found(f.texts.newStop(parts))
+		}
+	}
 	f.isPart.choose = func(s *event.Schema) bool { return catalog.IsPart(s.Name) }
 	return f
 }
@@ -101,7 +107,10 @@ func (f *stopFinder) add(r event.Record) bool {
 // scan reads src into add, and finishes the finder's stops wherever a process's events end.
 func (f *stopFinder) scan(ctx context.Context, src *source.Source, add func(event.Record) bool) error {
 	src.OnRun = func(info *format.Info) {
-		if f.Finish(); f.onRun != nil {
+		if src.Grouped() { // else more of the last process's events may follow
+			f.Finish()
+		}
+		if f.onRun != nil {
 			f.onRun(info)
 		}
 	}
@@ -110,7 +119,13 @@ func (f *stopFinder) scan(ctx context.Context, src *source.Source, add func(even
 }
 
 // Slow reports whether the stop was long, failed or had a straggler.
-func (s *Stop) Slow() bool { return s.Length() >= noticeable || s.Error != "" || len(s.Stragglers) > 0 }
+func (s *Stop) Slow() bool {
+	var culprit string
+	if late := s.culprit(); late != nil {
+		culprit = late.Worker
+	}
+	return catalog.IsSlow(s.Length(), catalog.Slow, s.Error, culprit)
+}
 
 // pause returns how long the stop's last attempt held workers.
 func (s *Stop) pause() time.Duration {
@@ -120,12 +135,10 @@ func (s *Stop) pause() time.Duration {
 	return s.Attempts[len(s.Attempts)-1].Length + s.AtSafepoint + s.Release
 }
 
-// culprit returns the straggler that best explains a stop, or nil.
+// culprit returns the straggler that [catalog.Stop.Culprit] names, or nil.
 func (s *Stop) culprit() *Straggler {
 	if len(s.Stragglers) == 0 {
 		return nil
 	}
-	// One that was seen says more than one that was late for about as long.
-	i := slices.IndexFunc(s.Stragglers, func(late Straggler) bool { return late.Cause != "" && late.Length >= s.Stragglers[0].Length/4 })
-	return &s.Stragglers[max(i, 0)]
+	return &s.Stragglers[0]
 }

@@ -50,7 +50,7 @@ func (s *summarizer) add(r event.Record) bool {
 	t.add(r.Duration())
 	switch r.Schema().Name {
 	case event.LostName:
-		s.Lost += r.Num("count")
+		s.Lost += int64(catalog.Lost.Decode(r).Count)
 	case catalog.Settings.Name:
 		addSettingsChange(&s.Changes, s.src.Run, r)
 	}

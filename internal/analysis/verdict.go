@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/fermata-go/fermata/internal/event/catalog"
 	"github.com/fermata-go/fermata/internal/sys/stack"
 	"github.com/fermata-go/fermata/internal/text"
 	"github.com/fermata-go/fermata/safepoint"
@@ -42,8 +43,6 @@ const (
 )
 
 const (
-	// noticeable is the length from which a subject needs a reason.
-	noticeable = 10 * time.Millisecond
 	// trivial is the longest wait that is never worth a verdict: a slice or two.
 	trivial = time.Millisecond
 )
@@ -75,13 +74,13 @@ func (s *subject) judge(e *Explanation) Verdict {
 	share := fmt.Sprintf("%s of %s", text.Duration(sum), text.Duration(e.Length))
 	waited := plain && sum > trivial
 	// A wait ends only when Go runs the goroutine again, so a crowd makes any wait look long.
-	crowded := e.Surroundings.SchedLatencyMax >= max(main.Time/2, noticeable/2)
+	crowded := e.Surroundings.SchedLatencyMax >= max(main.Time/2, catalog.Slow/2)
 	switch {
 	case waited && main.phase == arriving && main.stop.culprit() != nil:
 		v := main.stop.culprit().judge(main.stop)
 		v.Text = fmt.Sprintf("%s went to waiting for a late worker. %s", share, v.Text)
 		return v
-	case e.Length < noticeable && (!waited || main.Kind != Paused):
+	case e.Length < catalog.Slow && (!waited || main.Kind != Paused):
 		return Verdict{Cause: NothingWrong, Text: fmt.Sprintf("Nothing stands out in its %s.", text.Duration(e.Length))}
 	case waited && main.phase == operating:
 		v := main.stop.longOperation()
@@ -99,7 +98,7 @@ func (s *subject) judge(e *Explanation) Verdict {
 	if v, ok := correlate(e); ok {
 		return v
 	}
-	if late != nil && lateness >= noticeable && main.Kind == Running {
+	if late != nil && lateness >= catalog.Slow && main.Kind == Running {
 		v := late.judge(stop)
 		v.Text = "Most of the time was its own work, and it delayed others. " + v.Text
 		return v
@@ -136,7 +135,7 @@ func correlate(e *Explanation) (Verdict, bool) {
 	case v.GCPause >= v.Sampled/4 || v.AssistCPU >= v.Sampled/10 || v.GCCPU >= v.Sampled*time.Duration(v.Processors)/5:
 		return verdict(Collector, fmt.Sprintf("Go's collector used %s of CPU in %s, %s of that taken from goroutines that allocate", d(v.GCCPU), d(v.Sampled), d(v.AssistCPU)),
 			"Allocate less, or raise GOGC or GOMEMLIMIT.")
-	case v.SchedLatencyMax >= noticeable/2 && (v.SchedLatencyMax >= e.Length/4 || v.SchedLatencyMax >= 2*noticeable && v.Runnable >= v.Processors):
+	case v.SchedLatencyMax >= catalog.Slow/2 && (v.SchedLatencyMax >= e.Length/4 || v.SchedLatencyMax >= 2*catalog.Slow && v.Runnable >= v.Processors):
 		return verdict(Crowding, fmt.Sprintf("goroutines waited up to %s for one of %d processors", d(v.SchedLatencyMax), v.Processors),
 			"Find the busy goroutines with fermata profile, and run them as tasks.")
 	}
@@ -150,7 +149,8 @@ func (s *subject) ownLateness() (longest *Straggler, of *Stop, sum time.Duration
 		for j, late := range stop.Stragglers {
 			start := stop.Start.UnixNano() + int64(late.Offset)
 			if s.stop == nil && uint64(late.WorkerID) == s.longest.Worker().ID && late.Where != "" && start >= s.start && start < s.end {
-				if sum += late.Length; longest == nil || late.Length > longest.Length {
+				sum += late.Length
+				if longest == nil || late.Length > longest.Length {
 					longest, of = &stop.Stragglers[j], stop
 				}
 			}
@@ -177,13 +177,13 @@ func (s *subject) busiest() string {
 
 // Judge says what made a stop as long as it was.
 func (s *Stop) Judge() Verdict {
-	if late := s.culprit(); late != nil && (s.TimeToSafepoint >= s.AtSafepoint || s.AtSafepoint < noticeable) {
+	if late := s.culprit(); late != nil && (s.TimeToSafepoint >= s.AtSafepoint || s.AtSafepoint < catalog.Slow) {
 		return late.judge(s)
 	}
 	if s.AtSafepoint > trivial {
 		return s.longOperation()
 	}
-	if s.Length() >= noticeable {
+	if s.Length() >= catalog.Slow {
 		return Verdict{Cause: Unknown, Text: fmt.Sprintf("%q took %s, and no worker was seen to be late.", s.Operation, text.Duration(s.Length()))}
 	}
 	return Verdict{Cause: NothingWrong, Text: fmt.Sprintf("%q took %s.", s.Operation, text.Duration(s.Length()))}

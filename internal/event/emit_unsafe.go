@@ -26,7 +26,7 @@ func (k *Kind) End(ctx context.Context, start clock.Ticks, p unsafe.Pointer) {
 	// The commonest case needs nothing of emit but the write, and is a fifth faster without it.
 	if sink := routes.sole; sink != nil && isBackground(ctx) {
 		cpu, words := percpu.Pin(), headerWords+k.words
-		if l := sink.roomyLane(cpu, k.Class, words); l != nil {
+		if l := sink.seriesWithRoom(cpu, k.Class, words); l != nil {
 			r := l.next(words)
 			r[0] = uint64(k.Index)<<32 | uint64(words)
 			r[1], r[2] = stamps(start, end)
@@ -58,7 +58,7 @@ func (k *Kind) Interval(ctx context.Context, class Class, start, end clock.Ticks
 }
 
 // stamps returns the times to write, for an emitter that is pinned. On arm64 a goroutine can end
-// two events within one tick, and move to another lane before it writes the second. A move
+// two events within one tick, and move to another series before it writes the second. A move
 // takes several ticks, so one more on a record that is written late keeps the two in order.
 func stamps(start, end clock.Ticks) (from, to uint64) {
 	if runtime.GOARCH == "arm64" && clock.Now()-end > 1 {
@@ -138,7 +138,7 @@ func (k *Kind) write(ctx context.Context, e *emission, buffer []uintptr, routes 
 		}
 
 		cpu, words := percpu.Pin(), int(header&lengthMask)
-		l := route.sink.roomyLane(cpu, class, words)
+		l := route.sink.seriesWithRoom(cpu, class, words)
 		if l == nil {
 			l = route.sink.extend(cpu, class)
 		}

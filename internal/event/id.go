@@ -1,7 +1,7 @@
 package event
 
 // An ID tells a record from every other that its recorder has made, in whichever dump or file it
-// turns up. It is the number of a series, which is one lane of the ring, and the record's number in
+// turns up. It is the number of one of the ring's series, and the record's number in
 // that series. So it costs the ring nothing: a block knows the ID of its first record. Zero is no ID.
 type ID uint64
 
@@ -15,7 +15,7 @@ const (
 	MaxNumber = 1<<numberBits - 1
 )
 
-// MakeID returns the ID of a series' record. Series 0 belongs to no lane.
+// MakeID returns the ID of a series' record. Series 0 is for records that are in no ring.
 func MakeID(series, number uint64) ID { return ID(series<<numberBits | number) }
 
 // Series returns which series the record is in.

@@ -59,8 +59,8 @@ func LostRecord(start, end time.Time, fields LostFields) Record {
 	return new(Arena).Assemble(&lostKind.Schema, start.UnixNano(), max(end.Sub(start), 0), []uint64{fields.Count, 0}, [][]byte{[]byte(fields.Reason)}, nil)
 }
 
-// Note writes an instant to this sink and its twin alone, whatever their settings.
-func (s *Sink) Note(k *Kind, p unsafe.Pointer) {
+// Emit writes an instant to this sink and its twin alone, whatever their settings.
+func (s *Sink) Emit(k *Kind, p unsafe.Pointer) {
 	list := []route{{sink: s}}
 	if s.twin != nil {
 		list = append(list, route{sink: s.twin, twin: true})

@@ -17,12 +17,12 @@ type Reader struct {
 	cutoff  clock.Ticks // of a drain that a panic interrupted, or 0
 }
 
-// A cursor is the reader's place in a lane.
+// A cursor is the reader's place in a series.
 type cursor struct {
 	pool     *pool
 	block    *block
 	at, used int
-	id       ID          // of the record at the cursor, or 0 unless it is a ring's; it also orders a lane's blocks when times are equal
+	id       ID          // of the record at the cursor, or 0 unless it is a ring's; it also orders a series' blocks when times are equal
 	end      clock.Ticks // of the record at the cursor
 }
 
@@ -32,9 +32,9 @@ func NewReader(s *Sink) *Reader { return &Reader{sink: s} }
 // Drain passes on every record emitted before the call, until yield returns
 // false. If yield panics, the next Drain only finishes this one, so that each ends.
 //
-// Lanes are merged by end time, and records that end after the call began are
+// Series are merged by end time, and records that end after the call began are
 // left for the next. That keeps a goroutine's events in order even when it moves
-// between lanes: if one ended before the cut-off, all before it were published.
+// between series: if one ended before the cut-off, all before it were published.
 func (r *Reader) Drain(yield func(Record, ID) bool) (cutoff time.Time) {
 	scale := clock.Sync()
 	if r.cutoff == 0 {
@@ -86,7 +86,7 @@ func (r *Reader) merge(scales []*clock.Scale, cutoff clock.Ticks, yield func(Rec
 	}
 }
 
-// gather fills ready with the lanes that have a record.
+// gather fills ready with the series that have a record.
 func (r *Reader) gather() {
 	r.ready = r.ready[:0]
 	for cpu := range r.cursors {
@@ -97,10 +97,10 @@ func (r *Reader) gather() {
 		if r.cursors[cpu] == nil {
 			r.cursors[cpu] = new([Classes]cursor)
 		}
-		for class := range sh.lanes {
+		for class := range sh.series {
 			c := &r.cursors[cpu][class]
 			if c.block == nil {
-				c.pool, c.block = &r.sink.pools[class], sh.lanes[class].first.Swap(nil)
+				c.pool, c.block = &r.sink.pools[class], sh.series[class].first.Swap(nil)
 			}
 			if c.block != nil && c.peek() {
 				r.ready = append(r.ready, c)
@@ -114,7 +114,8 @@ func (r *Reader) gather() {
 func (c *cursor) peek() bool {
 	for c.at == c.used {
 		next := c.block.next.Load() // before used: see invariant 2
-		if c.used = int(c.block.used.Load()); c.at < c.used {
+		c.used = int(c.block.used.Load())
+		if c.at < c.used {
 			break
 		}
 		if next == nil {

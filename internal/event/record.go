@@ -159,25 +159,17 @@ func (r Record) contextWorker() Worker {
 
 // Worker returns who the event is of, if anyone: by its context, or else by its fields.
 func (r Record) Worker() Worker {
-	if r.flags()&flagWorker == 0 {
-		if id := r.Find("worker_id"); id != nil && id.Type == Uint {
-			return Worker{uint64(r.Int(id)), r.Text(r.Find("worker"))}
-		}
+	if s := r.Schema(); r.flags()&flagWorker == 0 && s.workerID != nil {
+		return Worker{uint64(r.Int(s.workerID)), r.Text(s.workerName)}
 	}
 	return r.contextWorker()
 }
 
+// NamesWorker reports whether the record's own fields say who it is of.
+func (r Record) NamesWorker() bool { return r.Schema().workerID != nil }
+
 // Words returns the body without its strings' bytes. It must not be changed.
 func (r Record) Words() []uint64 { return r.body()[:r.schema.words] }
-
-// Str reads the String field with the given name, or "".
-func (r Record) Str(name string) string { return r.Text(r.Find(name)) }
-
-// Num reads the integer field with the given name, or 0.
-func (r Record) Num(name string) int64 { return r.Int(r.Find(name)) }
-
-// Dur reads the Duration field with the given name, or 0.
-func (r Record) Dur(name string) time.Duration { return time.Duration(r.Num(name)) }
 
 // Find returns the field with the given name, or nil.
 func (r Record) Find(name string) *Field {

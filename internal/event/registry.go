@@ -20,8 +20,8 @@ var registry struct {
 	kinds  atomic.Pointer[[]*Kind] // by index; append-only
 }
 
-// wishes is what a sink wants, and what serves that.
-type wishes struct {
+// A selection is what a sink wants, and what serves that.
+type selection struct {
 	selector  Selector
 	closed    bool
 	twin      *Sink // gets the same
@@ -99,7 +99,8 @@ func (s *Sink) Select(selector Selector) {
 		registry.sinks = append(registry.sinks, s)
 	}
 	for _, k := range allKinds() {
-		if k.reroute(); s.closed {
+		k.reroute()
+		if s.closed {
 			s.sample(k, Setting{}, nil)
 		}
 	}

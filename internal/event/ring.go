@@ -1,7 +1,9 @@
 package event
 
 import (
+	"cmp"
 	"container/heap"
+	"slices"
 	"sync/atomic"
 
 	"github.com/fermata-go/fermata/internal/sys/clock"
@@ -12,14 +14,14 @@ import (
 // of the class that is furthest over its share, so the ring needs no goroutine, cannot
 // fall behind, and gives one class all the room that the others do not use.
 //
-// A block belongs to a lane until it is sealed, and then to its class's queue. A
+// A block belongs to a series until it is sealed, and then to its class's queue. A
 // snapshot pins blocks; an emitter reuses only one that is not pinned, and otherwise
 // leaves it to the snapshot and makes another.
 //
 // An emitter seals and counts its block before it takes one. So once all are made, the
 // counts add up to more than size, some class is over its share, and none is taken below it.
 type ring struct {
-	size    int // blocks, beside each lane's current one
+	size    int // blocks, beside each series' current one
 	unmade  atomic.Int32
 	sealed  [Classes]chan *block
 	counts  [Classes]atomic.Int32   // of sealed blocks that no emitter has claimed
@@ -32,7 +34,7 @@ type ring struct {
 var shares = [Classes]int{General: 8, Wait: 3, Pause: 2, Stop: 3}
 
 type ringBlock struct {
-	pins     atomic.Int32 // recycling while it is being made ready for a lane
+	pins     atomic.Int32 // recycling while it is being made ready for a series
 	first    ID           // of its first record; written while recycling
 	slot     int
 	sealedAt clock.Ticks
@@ -54,8 +56,8 @@ func NewRing(size int64) *Sink {
 	return &Sink{ring: r, made: clock.Now()}
 }
 
-// replace seals the lane's tail and returns its next.
-func (r *ring) replace(l *lane, class Class) *block {
+// replace seals the series' tail and returns its next.
+func (r *ring) replace(l *series, class Class) *block {
 	if l.tail != nil {
 		l.tail.sealedAt = clock.Now()
 		r.sealed[class] <- l.tail // there is room for one more from each emitter
@@ -65,10 +67,13 @@ func (r *ring) replace(l *lane, class Class) *block {
 	if l.tail == nil || r.unmade.Load() > 0 && r.unmade.Add(-1) >= 0 {
 		b = newBlock()
 		b.slot = int(r.slots.Add(1) - 1)
-	} else if b = r.evict(); !b.pins.CompareAndSwap(0, recycling) {
-		slot := b.slot
-		b = newBlock()
-		b.slot = slot
+	} else {
+		b = r.evict()
+		if !b.pins.CompareAndSwap(0, recycling) { // a snapshot has it
+			slot := b.slot
+			b = newBlock()
+			b.slot = slot
+		}
 	}
 	b.first = l.nextID()
 	b.used.Store(0)
@@ -128,6 +133,29 @@ func (s *Sink) Snapshot() *Snapshot {
 		snap.Evicted[class] = clock.Ticks(r.evicted[class].Load())
 	}
 	return snap
+}
+
+// KeepLatest lets go of all but about so many bytes, if there are twice as many. Each series keeps its latest.
+func (snap *Snapshot) KeepLatest(bytes int) {
+	blocks := bytes / (8 * blockWords)
+	if len(snap.pinned) <= 2*blocks {
+		return
+	}
+	bySeries := map[uint64][]*block{}
+	for _, b := range snap.pinned {
+		bySeries[b.first.Series()] = append(bySeries[b.first.Series()], b)
+	}
+	snap.pinned = nil
+	for number, own := range bySeries {
+		slices.SortFunc(own, func(a, b *block) int { return cmp.Compare(a.first, b.first) })
+		older := max(len(own)-max(blocks/len(bySeries), 2), 0)
+		for _, b := range own[:older] {
+			class := (number - 1) % uint64(Classes)
+			snap.Evicted[class] = max(snap.Evicted[class], b.sealedAt) // it has successors, so it is sealed
+			b.pins.Add(-1)
+		}
+		snap.pinned = append(snap.pinned, own[older:]...)
+	}
 }
 
 // Each passes on the records in order, until yield returns false. scales are those that

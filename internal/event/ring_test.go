@@ -23,7 +23,8 @@ func TestAFloodOnManyProcessorsLeavesEachClassItsShare(t *testing.T) {
 	for cpu := range 64 {
 		wg.Go(func() {
 			for i := range 300 {
-				if s.extend(cpu, General); i%100 == 0 {
+				s.extend(cpu, General)
+				if i%100 == 0 {
 					defer s.Snapshot().Close()
 				}
 			}

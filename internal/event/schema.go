@@ -51,10 +51,11 @@ type Schema struct {
 	Stacks []*stack.Stack // those that the records of one chunk of a file refer to, from 1
 	Bare   *Schema        // the same schema with no stacks, which pins no chunk
 
-	words   int       // the length of a body without its strings' bytes
-	strings []uintptr // the offsets of the string fields
-	stacks  []uintptr // the offsets of the stack fields
-	flat    bool      // the struct's memory is already a body
+	words                int       // the length of a body without its strings' bytes
+	strings              []uintptr // the offsets of the string fields
+	stacks               []uintptr // the offsets of the stack fields
+	workerID, workerName *Field    // the fields that say who an event is of, if it has them
+	flat                 bool      // the struct's memory is already a body
 }
 
 func newSchema(name string, t reflect.Type) (Schema, error) {
@@ -100,7 +101,13 @@ func newSchema(name string, t reflect.Type) (Schema, error) {
 func (s *Schema) Add(f Field) {
 	f.Word = s.words
 	s.Fields = append(s.Fields, f)
-	if s.words++; f.Type == Time {
+	if f.Name == "worker_id" && f.Type == Uint {
+		s.workerID = &f
+	} else if f.Name == "worker" {
+		s.workerName = &f
+	}
+	s.words++
+	if f.Type == Time {
 		s.words++
 	}
 }

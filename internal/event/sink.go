@@ -12,7 +12,7 @@ import (
 // visits to the shared pool. Any record fits in one: see maxStrings.
 const blockWords = 8 << 10
 
-// budgets is how many blocks a sink may have in each class, beside one per lane.
+// budgets is how many blocks a sink may have in each class, beside one per series.
 // General's 32 MiB is 20 ms of one processor's fastest output, which is how long
 // Go may leave a reader waiting for its turn.
 var budgets = [Classes]int{General: 512, Wait: 128, Pause: 128, Stop: 64}
@@ -27,18 +27,18 @@ type Sink struct {
 
 	ring      *ring         // not nil if it keeps the latest records for snapshots, and has no reader
 	unsharded atomic.Uint64 // records dropped for want of a percpu index
-	wishes                  // guarded by registry
+	selection               // guarded by registry
 	losses    losses
 	made      clock.Ticks
 }
 
 type shard struct {
-	lanes [Classes]lane
-	_     [percpu.CacheLine]byte
+	series [Classes]series
+	_      [percpu.CacheLine]byte
 }
 
-// A lane is a queue of blocks from one percpu index to the reader.
-type lane struct {
+// A series is the records of one class from one percpu index, in a queue of blocks.
+type series struct {
 	// The writer's. It reads nothing that the reader touches.
 	tail  *block
 	words []uint64 // tail's
@@ -73,31 +73,31 @@ func NewSink() *Sink {
 	return s
 }
 
-// roomyLane returns the caller's lane if its tail has room for a record, or else nil.
-func (s *Sink) roomyLane(cpu int, class Class, words int) *lane {
+// seriesWithRoom returns the caller's series if its tail has room for a record, or else nil.
+func (s *Sink) seriesWithRoom(cpu int, class Class, words int) *series {
 	if uint(cpu) < percpu.Max {
-		if sh := s.shards[cpu].Load(); sh != nil && sh.lanes[class].at+words <= len(sh.lanes[class].words) {
-			return &sh.lanes[class]
+		if sh := s.shards[cpu].Load(); sh != nil && sh.series[class].at+words <= len(sh.series[class].words) {
+			return &sh.series[class]
 		}
 	}
 	return nil
 }
 
-// next returns the place of the lane's next record.
-func (l *lane) next(words int) []uint64 { return l.words[l.at : l.at+words] }
+// next returns the place of the series' next record.
+func (l *series) next(words int) []uint64 { return l.words[l.at : l.at+words] }
 
-// nextID returns the ID of the lane's next record.
-func (l *lane) nextID() ID { return l.id + ID(l.written.Load()) }
+// nextID returns the ID of the series' next record.
+func (l *series) nextID() ID { return l.id + ID(l.written.Load()) }
 
-func (l *lane) publish(words int) {
+func (l *series) publish(words int) {
 	l.at += words
 	l.written.Store(l.written.Load() + 1)
 	l.tail.used.Store(uint64(l.at))
 }
 
-// extend returns the caller's lane with a new tail, or counts a record as dropped and
+// extend returns the caller's series with a new tail, or counts a record as dropped and
 // returns nil.
-func (s *Sink) extend(cpu int, class Class) *lane {
+func (s *Sink) extend(cpu int, class Class) *series {
 	if cpu >= percpu.Max {
 		s.unsharded.Add(1)
 		return nil
@@ -105,11 +105,11 @@ func (s *Sink) extend(cpu int, class Class) *lane {
 	if s.shards[cpu].Load() == nil {
 		sh := new(shard)
 		for class := range Classes {
-			sh.lanes[class].id = MakeID(uint64(1+cpu*int(Classes)+int(class)), 0)
+			sh.series[class].id = MakeID(uint64(1+cpu*int(Classes)+int(class)), 0)
 		}
 		s.shards[cpu].Store(sh)
 	}
-	l := &s.shards[cpu].Load().lanes[class]
+	l := &s.shards[cpu].Load().series[class]
 	var b *block
 	switch {
 	case s.ring != nil:
@@ -118,7 +118,8 @@ func (s *Sink) extend(cpu int, class Class) *lane {
 		b = newBlock()
 		l.first.Store(b)
 	default:
-		if b = s.pools[class].take(); b != nil {
+		b = s.pools[class].take()
+		if b != nil {
 			l.tail.next.Store(b)
 		}
 		wake.Signal(s.due)
@@ -152,7 +153,7 @@ func (p *pool) take() *block {
 	return nil
 }
 
-// give cannot block: each block given was replaced in its lane by one taken.
+// give cannot block: each block given was replaced in its series by one taken.
 func (p *pool) give(b *block) {
 	b.used.Store(0)
 	b.next.Store(nil)
@@ -174,9 +175,9 @@ func (s *Sink) Counts() (written, dropped uint64) {
 	dropped = s.unsharded.Load()
 	for i := range s.shards {
 		if sh := s.shards[i].Load(); sh != nil {
-			for class := range sh.lanes {
-				written += sh.lanes[class].written.Load()
-				dropped += sh.lanes[class].dropped.Load()
+			for class := range sh.series {
+				written += sh.series[class].written.Load()
+				dropped += sh.series[class].dropped.Load()
 			}
 		}
 	}

@@ -12,27 +12,27 @@ import (
 type throttle struct {
 	rate          Rate
 	step, horizon clock.Ticks
-	paid          atomic.Int64 // the time up to which admitted events have used the rate
+	usedUntil     atomic.Int64 // the time up to which admitted events have used the rate
 }
 
 func newThrottle(rate Rate) *throttle {
 	step := max(clock.Current().Ticks(rate.Per)/clock.Ticks(rate.Count), 1)
 	t := &throttle{rate: rate, step: step, horizon: min(step*clock.Ticks(rate.Count), math.MaxInt64/4)}
-	t.paid.Store(math.MinInt64)
+	t.usedUntil.Store(math.MinInt64)
 	return t
 }
 
 func (t *throttle) admit(now clock.Ticks) bool {
 	for {
-		paid := t.paid.Load()
-		next := max(clock.Ticks(paid), now) + t.step
+		usedUntil := t.usedUntil.Load()
+		next := max(clock.Ticks(usedUntil), now) + t.step
 		if next > now+t.horizon {
 			if next <= now+2*t.horizon+t.step || next <= clock.Now()+2*t.horizon+t.step {
 				return false
 			}
-			next = now + t.step // it was paid before the counter was reset
+			next = now + t.step // it was used before the counter was reset
 		}
-		if t.paid.CompareAndSwap(paid, int64(next)) {
+		if t.usedUntil.CompareAndSwap(usedUntil, int64(next)) {
 			return true
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/fermata-go/fermata/internal/analysis/source"
 	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/event/catalog"
 	"github.com/fermata-go/fermata/internal/event/format"
 	"github.com/fermata-go/fermata/internal/spans"
 )
@@ -42,14 +43,16 @@ func (s *sender) OnEnd(span sdktrace.ReadOnlySpan) {
 	for _, a := range span.Attributes() {
 		s.bytes += len(a.Key) + len(a.Value.AsString())
 	}
-	if s.batch = append(s.batch, span); len(s.batch) >= batchSpans || s.bytes >= batchBytes {
+	s.batch = append(s.batch, span)
+	if len(s.batch) >= batchSpans || s.bytes >= batchBytes {
 		_ = s.ForceFlush(s.ctx) // it is kept in err
 	}
 }
 
 func (s *sender) ForceFlush(ctx context.Context) error {
 	if s.err == nil && len(s.batch) > 0 {
-		if s.err = s.send(ctx); s.err == nil {
+		s.err = s.send(ctx)
+		if s.err == nil {
 			s.sent += len(s.batch)
 		}
 	}
@@ -77,6 +80,9 @@ type Replayed struct{ Sent, LeftOut int }
 // OTLP sends the spans that the live bridge would make of the events that keep chooses,
 // with no budget and no sampling.
 func OTLP(ctx context.Context, src *source.Source, keep func(event.Record) bool, exporter sdktrace.SpanExporter) (result Replayed, err error) {
+	if err := src.Keep(); err != nil { // so that each process's events come together
+		return result, err
+	}
 	s := &sender{ctx: ctx, exporter: exporter}
 	var builder *spans.Builder
 	finish := func() {
@@ -92,7 +98,7 @@ func OTLP(ctx context.Context, src *source.Source, keep func(event.Record) bool,
 			attribute.String("service.name", spans.Text(info.Program)), attribute.String("host.name", spans.Text(info.Host)), attribute.Int("process.pid", info.PID),
 		), resource.WithFromEnv())
 		provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(s), sdktrace.WithSampler(sdktrace.AlwaysSample()), sdktrace.WithResource(process))
-		builder = spans.NewBuilder(provider, spans.Config{Trees: true, Operations: true, Slow: spans.Slow})
+		builder = spans.NewBuilder(provider, spans.Config{Trees: true, Operations: true, Slow: catalog.Slow})
 	}
 	var settled time.Time
 	err = src.Each(ctx, func(r event.Record) bool {

@@ -52,7 +52,7 @@ const (
 	instant    = 3
 )
 
-// maxRemembered bounds the tracks kept in memory. One that is forgotten gets new lanes.
+// maxRemembered bounds the tracks kept in memory. One that is forgotten gets new rows.
 const maxRemembered = 100_000
 
 type message []byte
@@ -69,9 +69,9 @@ func (m message) text(field protowire.Number, v string) message {
 	return protowire.AppendString(protowire.AppendTag(m, field, protowire.BytesType), strings.ToValidUTF8(v, "\uFFFD"))
 }
 
-// A lane is a Perfetto track whose slices do not overlap, as they must not unless they
+// A track is a Perfetto track whose slices do not overlap, as they must not unless they
 // nest. Perfetto shows sibling tracks of one name as a single track.
-type lane struct {
+type track struct {
 	uuid uint64
 	free int64 // when its last slice ends
 }
@@ -80,7 +80,7 @@ type perfetto struct {
 	out            io.Writer
 	err            error
 	uuids, process uint64
-	tracks         map[event.Worker][]lane
+	tracks         map[event.Worker][]track
 
 	framed, packet, event, annotation message
 }
@@ -103,7 +103,8 @@ func Perfetto(ctx context.Context, src *source.Source, keep func(event.Record) b
 
 func (p *perfetto) write(packet message) {
 	p.packet = packet.uint(packetSequence, 1)
-	if p.framed = p.framed[:0].bytes(tracePacket, p.packet); p.err == nil {
+	p.framed = p.framed[:0].bytes(tracePacket, p.packet)
+	if p.err == nil {
 		_, p.err = p.out.Write(p.framed)
 	}
 }
@@ -116,20 +117,21 @@ func (p *perfetto) newTrack(details message) uint64 {
 
 func (p *perfetto) startProcess(info *format.Info) {
 	p.process = p.newTrack(message{}.bytes(trackProcess, message{}.uint(processPID, uint64(info.PID)).text(processName, info.Program)))
-	p.tracks = map[event.Worker][]lane{}
+	p.tracks = map[event.Worker][]track{}
 }
 
-// laneFor returns a lane of the record's worker, or else of its type, that is free for it.
-func (p *perfetto) laneFor(r event.Record) uint64 {
+// trackFor returns a track of the record's worker, or else of its type, that is free for it.
+func (p *perfetto) trackFor(r event.Record) uint64 {
 	owner := r.Worker()
 	if name := r.Schema().Name; owner.ID == 0 {
-		if owner.Name = name; catalog.IsPart(name) {
+		owner.Name = name
+		if catalog.IsPart(name) {
 			owner.Name = "operations"
 		}
 	}
 	start, end := r.UnixNano()
-	lanes := p.tracks[owner]
-	i := slices.IndexFunc(lanes, func(l lane) bool { return l.free <= start })
+	rows := p.tracks[owner]
+	i := slices.IndexFunc(rows, func(l track) bool { return l.free <= start })
 	if i < 0 {
 		name := owner.Name
 		if owner.ID != 0 {
@@ -138,20 +140,20 @@ func (p *perfetto) laneFor(r event.Record) uint64 {
 		if len(p.tracks) >= maxRemembered {
 			clear(p.tracks)
 		}
-		i, lanes = len(lanes), append(lanes, lane{uuid: p.newTrack(message{}.uint(trackParent, p.process).text(trackName, name))})
-		p.tracks[owner] = lanes
+		i, rows = len(rows), append(rows, track{uuid: p.newTrack(message{}.uint(trackParent, p.process).text(trackName, name))})
+		p.tracks[owner] = rows
 	}
-	lanes[i].free = end
-	return lanes[i].uuid
+	rows[i].free = end
+	return rows[i].uuid
 }
 
 func (p *perfetto) add(r event.Record) {
-	track, name, kind := p.laneFor(r), r.Schema().Name, uint64(sliceBegin)
+	track, name, kind := p.trackFor(r), r.Schema().Name, uint64(sliceBegin)
 	start, end := r.UnixNano()
 	if start == end {
 		kind = instant
 	}
-	if operation := r.Str("operation"); operation != "" && catalog.Is(name) {
+	if operation := catalog.Operation.Decode(r).Operation; operation != "" && catalog.Is(name) { // each event of an operation has this field
 		name += " " + operation
 	}
 	p.event = p.event[:0].uint(eventType, kind).uint(eventTrack, track).text(eventName, name)

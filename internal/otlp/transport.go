@@ -37,7 +37,8 @@ type transport struct {
 func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if request.Header.Get("Content-Type") == protobufType && t.contentType == jsonType {
 		var err error
-		if request, err = inJSON(request); err != nil {
+		request, err = inJSON(request)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -46,7 +47,8 @@ func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		return response, err
 	}
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer))
-	if err = errors.Join(err, response.Body.Close()); err != nil {
+	err = errors.Join(err, response.Body.Close())
+	if err != nil {
 		return nil, err
 	}
 	answer, err := t.parseAnswer(response.Header.Get("Content-Type"), body)
@@ -90,7 +92,8 @@ func inJSON(request *http.Request) (*http.Request, error) {
 	in := io.Reader(request.Body)
 	if compressed {
 		var err error
-		if in, err = gzip.NewReader(in); err != nil {
+		in, err = gzip.NewReader(in)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -98,14 +101,16 @@ func inJSON(request *http.Request) (*http.Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	if body, err = protobufToJSON(body); err != nil {
+	body, err = protobufToJSON(body)
+	if err != nil {
 		return nil, err
 	}
 	if compressed {
 		var out bytes.Buffer
 		zipper := gzip.NewWriter(&out)
 		_, err = zipper.Write(body)
-		if err = errors.Join(err, zipper.Close()); err != nil {
+		err = errors.Join(err, zipper.Close())
+		if err != nil {
 			return nil, err
 		}
 		body = out.Bytes()

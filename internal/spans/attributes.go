@@ -19,16 +19,22 @@ const prefix = "fermata."
 // SlowKey marks the root of a stop, or a request's wait, that was slow or failed.
 const SlowKey = attribute.Key(prefix + "slow")
 
+const (
+	stragglerKey = attribute.Key(prefix + "straggler")
+	errorTypeKey = semconv.ErrorTypeKey
+)
+
 // Text makes s fit for OTLP, where one invalid string fails a whole batch, the
 // host's spans with it.
 func Text(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }
 
 // A layout is the attribute keys of one kind of event.
 type layout struct {
-	keys       []attribute.Key // by field
-	builtin    bool
-	errField   *event.Field
-	stackField *event.Field // it stands in for the event's own stack
+	keys         []attribute.Key // by field
+	hasErrorType bool
+	builtin      bool
+	errField     *event.Field
+	stackField   *event.Field // it stands in for the event's own stack
 }
 
 func newLayout(r event.Record) *layout {
@@ -43,7 +49,7 @@ func newLayout(r event.Record) *layout {
 			case "worker_id":
 				key = "" // it is thread.id, as for the user's events
 			case "error_type":
-				key = semconv.ErrorTypeKey
+				key, l.hasErrorType = errorTypeKey, true
 			}
 		}
 		l.keys = append(l.keys, key)
@@ -75,7 +81,7 @@ func (l *layout) appendAttributes(attrs []attribute.KeyValue, r event.Record) []
 		attrs = append(attrs, semconv.CodeStacktrace(Text(where.String())),
 			semconv.CodeFunctionName(Text(f.Function)), semconv.CodeFilePath(Text(f.File)), semconv.CodeLineNumber(f.Line))
 	}
-	if r.Text(l.errField) != "" && (!l.builtin || r.Find("error_type") == nil) {
+	if r.Text(l.errField) != "" && !l.hasErrorType {
 		attrs = append(attrs, semconv.ErrorTypeOther)
 	}
 	return attrs

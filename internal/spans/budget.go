@@ -31,7 +31,8 @@ func (b *budget) take(n int, r rank) bool {
 		return true
 	}
 	need := min(float64(n)+float64(r)*b.perSecond, b.perSecond)
-	if b.fill(time.Now()); b.tokens < need {
+	b.fill(time.Now())
+	if b.tokens < need {
 		return false
 	}
 	b.tokens -= float64(n)

@@ -19,9 +19,6 @@ import (
 // Scope is the instrumentation scope of the spans and metrics.
 const Scope = "github.com/fermata-go/fermata"
 
-// Slow is the default length from which a stop or a wait counts as slow.
-const Slow = 10 * time.Millisecond
-
 // Config says which spans to make.
 type Config struct {
 	Trees     bool          // a stop becomes a tree, and not only its vm.operation
@@ -42,12 +39,13 @@ type Builder struct {
 	budget  budget
 	bytes   byteBudget
 	layouts map[int]*layout // by the schema's index
-	forest
+	stops   catalog.Assembler
+	stopWaits
 
 	// Reused for each span: a tracer copies what its options hold.
-	attrs    []attribute.KeyValue
-	starting []trace.SpanStartOption
-	ending   [1]trace.SpanEndOption
+	attributes []attribute.KeyValue
+	starting   []trace.SpanStartOption
+	ending     [1]trace.SpanEndOption
 
 	// Made counts the spans given to the provider, and LeftOut those that were over
 	// the budget or part of a stop whose events were not all there. Shortened counts those that
@@ -57,92 +55,124 @@ type Builder struct {
 
 // NewBuilder returns a builder whose budget is full.
 func NewBuilder(provider trace.TracerProvider, c Config) *Builder {
-	return &Builder{
+	b := &Builder{
 		Config: c, tracer: provider.Tracer(Scope), layouts: map[int]*layout{},
-		budget: budget{float64(c.PerSecond), float64(c.PerSecond), time.Now()},
-		forest: forest{open: map[int64]*tree{}, roots: map[int64]trace.SpanContext{}},
+		budget:    budget{float64(c.PerSecond), float64(c.PerSecond), time.Now()},
+		stopWaits: stopWaits{kept: map[uint64][]wait{}, finished: map[uint64]finishedStop{}},
 	}
+	b.stops.Found = b.finishStop
+	return b
 }
 
 // Add makes the span for one event, or keeps the event until its stop is whole.
 func (b *Builder) Add(r event.Record) {
-	name := r.Schema().Name
-	if !catalog.Is(name) {
-		b.single(r, name, other)
+	switch {
+	case !catalog.Is(r.Schema().Name), catalog.TaskRun.Is(r):
+		b.makeAlone(r, b.contentOf(r), other)
+	case b.Trees && b.stops.Add(r):
+	case catalog.Operation.Is(r):
+		b.makeOperation(r)
+	case catalog.Pause.Is(r):
+		f := catalog.Pause.Decode(r)
+		b.addStopWait(f.SafepointID, wait{r, f.Straggler})
+	case catalog.TaskQueue.Is(r):
+		f := catalog.TaskQueue.Decode(r)
+		b.addStopWait(f.SafepointID, wait{r, f.Straggler})
+	case catalog.Block.Is(r):
+		b.makeWait(wait{Record: r}, finishedStop{})
+	}
+}
+
+func (b *Builder) operationContent(r event.Record, name string) content {
+	c := b.contentOf(r)
+	c.name += " " + Text(name)
+	return c
+}
+
+// makeOperation makes the span of an operation that is in no stop's tree.
+func (b *Builder) makeOperation(r event.Record) {
+	f := catalog.Operation.Decode(r)
+	if !b.Operations || r.Duration() < b.OperationThreshold && f.Error == "" {
 		return
 	}
-	switch id := r.Num("safepoint_id"); {
-	case name == catalog.Pause.Name:
-		b.addPause(id, r)
-	case id != 0 && b.Trees && catalog.IsPart(name):
-		b.addPart(id, r)
-	case name == catalog.Operation.Name:
-		if b.Operations && (r.Duration() >= b.OperationThreshold || r.Str("error") != "") {
-			b.single(r, operationName(r), b.rank(r, plainStop, slowStop))
-		}
-	case name == catalog.TaskRun.Name:
-		b.single(r, name, other)
-	case name == catalog.Block.Name, name == catalog.TaskQueue.Name:
-		b.wait(r)
+	rank := plainStop
+	if catalog.IsSlow(r.Duration(), b.Slow, f.Error, "") {
+		rank = slowStop
 	}
+	b.makeAlone(r, b.operationContent(r, f.Operation), rank)
 }
 
-func operationName(r event.Record) string {
-	return catalog.Operation.Name + " " + Text(r.Str("operation"))
+// A wait is a pause, a wait for a run slot or a declared wait.
+type wait struct {
+	event.Record
+	straggler string // as far as was known when it ended
 }
 
-func (b *Builder) rank(r event.Record, plain, slow rank) rank {
-	if r.Duration() >= b.Slow || r.Str("error") != "" || r.Str("straggler") != "" {
-		return slow
+// makeWait makes the span of a request's wait. One that delayed no request has no place. stop is
+// the one that caused it, or zero if there is none or it is not yet known.
+func (b *Builder) makeWait(w wait, stop finishedStop) {
+	if !w.HasSpan() {
+		return
 	}
-	return plain
-}
-
-// wait makes the span of a request's wait. One that delayed no request has no place.
-func (b *Builder) wait(r event.Record, options ...trace.SpanStartOption) {
-	if r.SpanContext().IsValid() {
-		b.single(r, r.Schema().Name, b.rank(r, other, slowWait), options...)
+	c := b.contentOf(w.Record)
+	c.link = stop.root
+	if stop.culprit != "" {
+		w.straggler = stop.culprit
+		c.set(stragglerKey.String(Text(stop.culprit)))
 	}
+	rank := other
+	if catalog.IsSlow(w.Duration(), b.Slow, "", w.straggler) {
+		rank = slowWait
+	}
+	b.makeAlone(w.Record, c, rank)
 }
 
-func (b *Builder) single(r event.Record, name string, rank rank, options ...trace.SpanStartOption) {
+// makeAlone makes a span that is in no stop's tree, if the budget allows.
+func (b *Builder) makeAlone(r event.Record, c content, rank rank) {
 	if !b.budget.take(1, rank) {
 		b.LeftOut.Add(1)
 		return
 	}
 	ctx := context.Background()
-	if parent := r.SpanContext(); parent.IsValid() {
-		ctx = trace.ContextWithSpanContext(ctx, parent)
+	if r.HasSpan() {
+		ctx = trace.ContextWithSpanContext(ctx, r.SpanContext())
 	} else if rank == slowStop {
 		ctx = keep(ctx)
 	}
 	if rank == slowStop || rank == slowWait {
-		options = append(options, trace.WithAttributes(SlowKey.Bool(true)))
+		c.set(SlowKey.Bool(true))
 	}
-	_, span := b.start(ctx, r, name, r.Start(), options...)
-	b.end(span, r.End())
+	b.makeSpan(ctx, c, r.Start(), r.End())
 }
 
-// start begins the span of r, with its attributes and status.
-func (b *Builder) start(ctx context.Context, r event.Record, name string, at time.Time, options ...trace.SpanStartOption) (context.Context, trace.Span) {
+// contentOf returns a record's name, attributes and status, which are valid until the next call.
+func (b *Builder) contentOf(r event.Record) content {
 	l := b.layouts[r.Schema().Index]
 	if l == nil {
 		l = newLayout(r)
 		b.layouts[r.Schema().Index] = l
 	}
-	b.attrs = l.appendAttributes(b.attrs[:0], r)
-	return b.startWith(ctx, content{name: name, status: Text(r.Text(l.errField)), attributes: b.attrs}, at, options...)
+	b.attributes = l.appendAttributes(b.attributes[:0], r)
+	return content{name: r.Schema().Name, status: Text(r.Text(l.errField)), attributes: b.attributes}
 }
 
-// startWith begins a span, which it shortens if that is too large for the budget.
-func (b *Builder) startWith(ctx context.Context, c content, at time.Time, options ...trace.SpanStartOption) (context.Context, trace.Span) {
-	c.stateBytes += len(trace.SpanContextFromContext(ctx).TraceState().String())
+func (b *Builder) makeSpan(ctx context.Context, c content, start, end time.Time) {
+	_, span := b.start(ctx, c, start)
+	b.end(span, end)
+}
+
+// start begins a span, which it shortens if that is too large for the budget.
+func (b *Builder) start(ctx context.Context, c content, at time.Time) (context.Context, trace.Span) {
+	c.stateBytes = len(trace.SpanContextFromContext(ctx).TraceState().String()) + len(c.link.TraceState().String())
 	allowed := b.bytes.allowance(time.Now())
 	tooLarge := b.PerSecond != 0 && c.size(math.MaxInt) > allowed
 	if tooLarge {
 		c.shorten(allowed)
 	}
-	b.starting = append(append(b.starting[:0], options...), trace.WithTimestamp(at), trace.WithAttributes(c.attributes...))
+	b.starting = append(b.starting[:0], trace.WithTimestamp(at), trace.WithAttributes(c.attributes...))
+	if c.link.IsValid() {
+		b.starting = append(b.starting, trace.WithLinks(trace.Link{SpanContext: c.link}))
+	}
 	ctx, span := b.tracer.Start(ctx, c.name, b.starting...)
 	if c.status != "" {
 		span.SetStatus(codes.Error, c.status)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/fermata-go/fermata/internal/event"
 )
@@ -40,11 +41,17 @@ func (b *byteBudget) allowance(now time.Time) int {
 
 func (b *byteBudget) spend(size int) { b.saved += bytesPerSpan - size }
 
-// A content is the parts of a span that can be long.
+// A content is what a span says, beside its times.
 type content struct {
 	name, status string
 	attributes   []attribute.KeyValue
-	stateBytes   int // of the tracestates that it will carry, which cannot be cut
+	link         trace.SpanContext // invalid if there is none
+	stateBytes   int               // of the tracestates that it will carry, which cannot be cut
+}
+
+// set adds an attribute, or replaces the one with its key.
+func (c *content) set(a attribute.KeyValue) {
+	c.attributes = append(slices.DeleteFunc(c.attributes, func(other attribute.KeyValue) bool { return other.Key == a.Key }), a)
 }
 
 // size returns how many bytes the span takes if each of its texts is cut to limit.

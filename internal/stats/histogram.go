@@ -97,7 +97,8 @@ func (r *Reader) add(key Key, i int, d time.Duration) {
 		if !r.admits(key.Operation) {
 			key.Operation = Other
 		}
-		if buckets = sh.series[key]; buckets == nil {
+		buckets = sh.series[key]
+		if buckets == nil {
 			buckets = make([]bucket, len(bounds)+1)
 			sh.series[key] = buckets
 		}
@@ -164,7 +165,8 @@ func (h *Histogram) edit(fn func([]*Reader) []*Reader) {
 	if old := h.readers.Load(); old != nil {
 		readers = slices.Clone(*old)
 	}
-	if readers = fn(readers); len(readers) == 0 {
+	readers = fn(readers)
+	if len(readers) == 0 {
 		h.readers.Store(nil)
 	} else {
 		h.readers.Store(&readers)
@@ -204,7 +206,8 @@ func (sh *shard) take(samples []Sample) []Sample {
 				samples = append(samples, Sample{key, b.count, b.sum.Seconds() / float64(b.count)})
 			}
 		}
-		if clear(buckets); len(samples) == before { // or every shard would come to keep every series
+		clear(buckets)
+		if len(samples) == before { // or every shard would come to keep every series
 			delete(sh.series, key)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/fermata-go/fermata/events"
 	"github.com/fermata-go/fermata/internal/event"
 	"github.com/fermata-go/fermata/internal/event/catalog"
+	"github.com/fermata-go/fermata/internal/event/public"
 	"github.com/fermata-go/fermata/internal/event/settings"
 )
 
@@ -24,7 +25,7 @@ func (h *handler) settings() (text string, until time.Time) {
 // writeSettings answers in the settings' own language, so that the answer can be sent back.
 func (h *handler) writeSettings(w http.ResponseWriter) {
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	current := settings.Settings(h.recorder.Settings())
+	current := public.Rules(h.recorder.Settings())
 	fmt.Fprintln(w, current)
 	if until := h.recorder.SettingsUntil(); !until.IsZero() {
 		fmt.Fprintln(w, "# until", until.UTC().Format(time.RFC3339))
@@ -51,7 +52,8 @@ func (h *handler) changeSettings(w http.ResponseWriter, r *http.Request) {
 
 func readChange(w http.ResponseWriter, r *http.Request) (wanted events.Settings, length time.Duration, err error) {
 	if text := strings.TrimSpace(r.URL.Query().Get("for")); text != "" {
-		if length, err = settings.ParseDuration(strings.ToLower(text)); err != nil || length == 0 {
+		length, err = settings.ParseDuration(strings.ToLower(text))
+		if err != nil || length == 0 {
 			return wanted, 0, fmt.Errorf("for needs a duration such as 5m, not %.40q", text)
 		}
 	}
@@ -59,7 +61,8 @@ func readChange(w http.ResponseWriter, r *http.Request) (wanted events.Settings,
 	if err != nil {
 		return wanted, 0, err
 	}
-	if wanted, err = events.ParseSettings(string(body)); err == nil && wanted.String() == "" {
+	wanted, err = events.ParseSettings(string(body))
+	if err == nil && wanted.String() == "" {
 		err = errors.New("the settings are empty; to record nothing, send *:off")
 	}
 	return wanted, length, err
@@ -67,7 +70,7 @@ func readChange(w http.ResponseWriter, r *http.Request) (wanted events.Settings,
 
 // apply sets what is recorded, for length if that is not zero.
 func (h *handler) apply(wanted events.Settings, length time.Duration) error {
-	if err := settings.Settings(wanted).CheckNew(settings.Settings(h.recorder.Settings())); err != nil {
+	if err := public.Rules(wanted).CheckNew(public.Rules(h.recorder.Settings())); err != nil {
 		return err
 	}
 	if length == 0 {

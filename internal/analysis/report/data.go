@@ -119,9 +119,7 @@ func newData(o analysis.Overview) *data {
 		d.addActivity(r)
 	}
 	for _, r := range o.Process {
-		d.Process.add(
-			d.at(r.Start()), int64(r.Duration()), r.Num("gc_cycles"), r.Num("gc_cpu"), r.Num("gc_pause"), r.Num("sched_latency_max"), r.Num("processors"), r.Num("throttled"),
-		)
+		d.addProcess(r)
 	}
 	for _, view := range []analysis.View{analysis.CPU, analysis.Wall, analysis.Stragglers} {
 		d.Flames[view] = flame{o.Samples.Notes(view), d.flameNodes(o.Samples.Views[view])}
@@ -147,18 +145,24 @@ func (d *data) addStop(s analysis.Stop) {
 	}
 }
 
+// addProcess adds a sample of Go's runtime or of throttling. Each has none of the other's fields.
+func (d *data) addProcess(r event.Record) {
+	f := catalog.GoRuntime.Decode(r)
+	d.Process.add(d.at(r.Start()), int64(r.Duration()), int64(f.GCCycles), int64(f.GCCpu), int64(f.GCPause), int64(f.SchedLatencyMax), int64(f.Processors), int64(catalog.Throttle.Decode(r).Throttled))
+}
+
 func (d *data) addActivity(r event.Record) {
 	name, worker := r.Schema().Name, r.Worker()
 	kind, what := "event", name
 	switch name {
 	case catalog.TaskRun.Name:
-		kind, what = "running", "in group "+r.Str("group")
+		kind, what = "running", "in group "+catalog.TaskRun.Decode(r).Group
 	case catalog.TaskQueue.Name:
-		kind, what = "queued", "in group "+r.Str("group")
+		kind, what = "queued", "in group "+catalog.TaskQueue.Decode(r).Group
 	case catalog.Block.Name:
-		kind, what = "blocked", "on "+r.Str("on")
+		kind, what = "blocked", "on "+catalog.Block.Decode(r).On
 	case catalog.Pause.Name:
-		kind, what = "held", "by "+r.Str("operation")
+		kind, what = "held", "by "+catalog.Pause.Decode(r).Operation
 	}
 	var trace string
 	if id := r.TraceID(); r.HasSpan() {
@@ -209,7 +213,8 @@ func (d *data) flameNodes(samples []*analysis.Sample) (rows [][]int64) {
 	}
 	for least := max(root.total/minFlameShare, 1); ; least *= 2 {
 		rows = nil
-		if walk("all", root, 0, least); len(rows) <= maxFlameNodes {
+		walk("all", root, 0, least)
+		if len(rows) <= maxFlameNodes {
 			return rows
 		}
 	}

@@ -39,6 +39,9 @@ func (s *Source) Each(ctx context.Context, yield func(event.Record) bool) error 
 	r.reader.OnChunk = r.beginChunk
 	for _, section := range s.sections {
 		r.total += section.Size
+		if id := section.Info.ID; id != "" && id != s.sections[len(s.sections)-1].Info.ID {
+			r.reader.SeveralRuns = true
+		}
 	}
 	if s.Progress != nil {
 		defer s.Progress(-1, 0)

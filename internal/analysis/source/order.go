@@ -3,6 +3,7 @@ package source
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/fermata-go/fermata/internal/event/format"
 )
@@ -22,11 +23,26 @@ func (s *Source) order() []section {
 	}
 	slices.SortStableFunc(byInput, func(a, b []section) int { return a[0].Info.From.Compare(b[0].Info.From) })
 	sections := slices.Concat(byInput...)
-	runs := map[string]int{}
+	runs, streamStarts := map[string]int{}, map[string]time.Time{}
 	for _, section := range sections {
 		if _, known := runs[section.Info.ID]; !known {
 			runs[section.Info.ID] = len(runs)
 		}
+		if start, known := streamStarts[section.Info.ID]; section.Info.Streamed && (!known || section.Info.From.Before(start)) {
+			streamStarts[section.Info.ID] = section.Info.From
+		}
+	}
+	// The files that lack least come first, so that the others only fill their gaps.
+	rank := func(info format.Info) int {
+		switch {
+		case info.Streamed:
+			return 1
+		case info.To.Before(streamStarts[info.ID]):
+			return 0
+		case len(info.Evicted) == 0:
+			return 2
+		}
+		return 3
 	}
 	slices.SortStableFunc(sections, func(a, b section) int {
 		return cmp.Or(cmp.Compare(runs[a.Info.ID], runs[b.Info.ID]), cmp.Compare(rank(a.Info), rank(b.Info)), a.Info.To.Compare(b.Info.To))
@@ -34,16 +50,8 @@ func (s *Source) order() []section {
 	return sections
 }
 
-// rank puts the files that lack least first, so that the others only fill their gaps.
-func rank(info format.Info) int {
-	switch {
-	case info.Streamed:
-		return 0
-	case len(info.Evicted) == 0:
-		return 1
-	}
-	return 2
-}
+// Grouped reports whether each recorder's events come together. In a stream that is read as it comes, they need not.
+func (s *Source) Grouped() bool { return s.inputs[0].stream == nil }
 
 // split returns at least one section.
 func (s *Source) split(in *input) (sections []section) {

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -8,11 +9,21 @@ import (
 	"github.com/fermata-go/fermata/internal/event"
 )
 
+// Slow is the default length from which an operation or a wait is slow.
+const Slow = 10 * time.Millisecond
+
+// IsSlow is the one meaning of "slow" for an operation or a wait: it lasted as long as threshold,
+// failed, or had a straggler.
+func IsSlow(length, threshold time.Duration, failure, straggler string) bool {
+	return length >= threshold || failure != "" || straggler != ""
+}
+
 const (
 	// MaxOpen bounds the stops that are waited for at once.
 	MaxOpen = 256
-	// maxSyncs bounds a stop that retried for minutes: it keeps the first attempts and the last.
-	maxSyncs = 64
+	// maxParts bounds the attempts and the stragglers of a stop. One that retried for minutes keeps its
+	// first attempts and its last.
+	maxParts = 64
 )
 
 // IsPart reports whether events of this name belong to the stop whose id they carry.
@@ -24,36 +35,49 @@ func IsPart(name string) bool {
 	return false
 }
 
-// A Stop is the events of one stop that have been seen.
-type Stop struct {
-	ID                    int64
-	Begin, Operation, End *event.Record
-	Syncs, Stragglers     []event.Record // stragglers are longest first
-	attempts              int64
+// A Part is one event of a stop.
+type Part[T any] struct {
+	event.Record
+	Fields T
 }
 
-// Add adds a part.
-func (s *Stop) Add(r event.Record) {
-	switch r.Schema().Name {
-	case Begin.Name:
-		s.Begin = &r
-	case Operation.Name:
-		s.Operation = &r
-	case End.Name:
-		s.End = &r
-	case Straggler.Name:
-		at, _ := slices.BinarySearchFunc(s.Stragglers, r, func(a, b event.Record) int { return int(min(max(b.Duration()-a.Duration(), -1), 1)) })
-		s.Stragglers = slices.Insert(s.Stragglers, at, r)[:min(len(s.Stragglers)+1, maxSyncs)]
-	case Sync.Name:
-		s.attempts++
-		s.Syncs = append(s.Syncs[:min(len(s.Syncs), maxSyncs-1)], r)
-	}
+// A Stop is the events of one stop that have been seen.
+type Stop struct {
+	ID         uint64
+	Name       string
+	Begin      *Part[BeginFields]
+	Operation  *Part[OperationFields]
+	End        *Part[EndFields]
+	Syncs      []Part[SyncFields]
+	Stragglers []Part[StragglerFields] // the culprit first
+
+	attempts int
+	hadEnd   bool // at the assembler's last Settle
 }
 
 // Whole reports whether every part has been added.
 func (s *Stop) Whole() bool {
 	return s.Begin != nil && s.Operation != nil && s.End != nil &&
-		s.attempts == s.Begin.Num("attempts") && int64(len(s.Stragglers)) == s.Begin.Num("stragglers")
+		s.attempts == s.Begin.Fields.Attempts && len(s.Stragglers) == s.Begin.Fields.Stragglers
+}
+
+// Culprit names the straggler that was late longest, or returns "" if there was none.
+func (s *Stop) Culprit() string {
+	if len(s.Stragglers) == 0 {
+		return ""
+	}
+	return s.Stragglers[0].Fields.Worker
+}
+
+// addStraggler keeps the order in which the synchronizer emitted them, wherever their lengths do not
+// decide: two that were given up together are equally late, but for the rounding of their times.
+func (s *Stop) addStraggler(late Part[StragglerFields]) {
+	at := slices.IndexFunc(s.Stragglers, func(other Part[StragglerFields]) bool { return other.Duration() < late.Duration()-time.Microsecond })
+	if at < 0 {
+		at = len(s.Stragglers)
+	}
+	s.Stragglers = slices.Insert(s.Stragglers, at, late)
+	s.Stragglers = s.Stragglers[:min(len(s.Stragglers), maxParts)]
 }
 
 // Phases returns when the stop was armed and the lengths of its three phases, which are
@@ -72,47 +96,93 @@ func (s *Stop) Phases() (armed time.Time, begin, operation, end time.Duration) {
 	return armed, begin, operation, end
 }
 
-// An Assembler gathers a recording's stops.
+// An Assembler puts the events of stops back together, for the bridge and the analysis alike.
 type Assembler struct {
-	// Found is called for each stop that has a safepoint.begin or a vm.operation, when
-	// it is whole or nothing more can be expected of it.
+	// Found is called once for each stop, when it is whole or nothing more can be expected of it.
 	Found func(*Stop)
-	open  map[int64]*Stop
+	open  map[uint64]*Stop
 }
 
-// Add takes a part of a stop. It ignores an operation that stopped nothing.
-func (a *Assembler) Add(r event.Record) {
-	id := r.Num("safepoint_id")
-	if id == 0 {
-		return
+// Add takes any record, and reports whether it is part of a stop. An operation that stopped nothing is not.
+func (a *Assembler) Add(r event.Record) bool {
+	var s *Stop
+	switch r.Schema().Name {
+	case Begin.Name:
+		f := Begin.Decode(r)
+		s = a.stop(f.SafepointID, f.Operation)
+		s.Begin = &Part[BeginFields]{r, f}
+	case Operation.Name:
+		f := Operation.Decode(r)
+		if f.SafepointID == 0 {
+			return false
+		}
+		s = a.stop(f.SafepointID, f.Operation)
+		s.Operation = &Part[OperationFields]{r, f}
+	case End.Name:
+		f := End.Decode(r)
+		s = a.stop(f.SafepointID, f.Operation)
+		s.End = &Part[EndFields]{r, f}
+	case Straggler.Name:
+		f := Straggler.Decode(r)
+		s = a.stop(f.SafepointID, f.Operation)
+		s.addStraggler(Part[StragglerFields]{r, f})
+	case Sync.Name:
+		f := Sync.Decode(r)
+		s = a.stop(f.SafepointID, f.Operation)
+		s.attempts++
+		s.Syncs = append(s.Syncs[:min(len(s.Syncs), maxParts-1)], Part[SyncFields]{r, f})
+	default:
+		return false
 	}
-	s := a.open[id]
-	if s == nil {
+	if s.Whole() {
+		a.close(s)
+	}
+	return true
+}
+
+func (a *Assembler) stop(id uint64, name string) *Stop {
+	if a.open[id] == nil {
 		if a.open == nil {
-			a.open = map[int64]*Stop{}
+			a.open = map[uint64]*Stop{}
 		}
 		if len(a.open) >= MaxOpen { // thresholds may leave every stop short of a part
 			a.closeOldest(MaxOpen / 2)
 		}
-		s = &Stop{ID: id}
-		a.open[id] = s
+		a.open[id] = &Stop{ID: id, Name: name}
 	}
-	if s.Add(r); s.Whole() {
+	return a.open[id]
+}
+
+// Settle gives up on the missing parts of each stop that already had its end at the last call.
+func (a *Assembler) Settle() {
+	for _, s := range a.open {
+		if s.hadEnd {
+			a.close(s)
+		}
+		s.hadEnd = s.End != nil
+	}
+}
+
+// Ending reports whether any stop's function ended after since, and its last held worker has yet to run again.
+func (a *Assembler) Ending(since time.Time) bool {
+	for _, s := range a.open {
+		if s.Operation != nil && s.End == nil && s.Operation.End().After(since) {
+			return true
+		}
+	}
+	return false
+}
+
+// Finish gives up on all the missing parts, as at the end of one process's events.
+func (a *Assembler) Finish() { a.closeOldest(len(a.open)) }
+
+func (a *Assembler) closeOldest(n int) {
+	for _, s := range slices.SortedFunc(maps.Values(a.open), func(a, b *Stop) int { return cmp.Compare(a.ID, b.ID) })[:n] {
 		a.close(s)
 	}
 }
 
-// Finish gives up on the missing parts, as at the end of one process's events.
-func (a *Assembler) Finish() { a.closeOldest(len(a.open)) }
-
-func (a *Assembler) closeOldest(n int) {
-	for _, id := range slices.Sorted(maps.Keys(a.open))[:n] {
-		a.close(a.open[id])
-	}
-}
-
 func (a *Assembler) close(s *Stop) {
-	if delete(a.open, s.ID); s.Begin != nil || s.Operation != nil {
-		a.Found(s)
-	}
+	delete(a.open, s.ID)
+	a.Found(s)
 }

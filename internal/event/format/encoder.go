@@ -196,7 +196,8 @@ func Write(w io.Writer, info Info, each func(yield func(event.Record, event.ID) 
 	var sequence uint32
 	flush := func(last bool) {
 		var chunk Chunk
-		if chunk, err = e.Finish(info); err == nil {
+		chunk, err = e.Finish(info)
+		if err == nil {
 			var n int
 			n, err = w.Write(chunk.Number(sequence, last))
 			written, sequence = written+int64(n), sequence+1

@@ -42,7 +42,7 @@ func sample(t testing.TB) (file []byte, ends []int) {
 
 func read(in io.Reader) (numbers []int64, err error) {
 	err = new(Reader).Read(in, func(r event.Record) bool {
-		numbers = append(numbers, r.Num("n"))
+		numbers = append(numbers, r.Int(r.Find("n")))
 		// Every accessor must be safe on whatever was read.
 		for _, r := range []event.Record{r, r.Clone()} {
 			_, _, _ = r.Stack().String(), r.Worker(), r.SpanContext()

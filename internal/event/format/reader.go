@@ -28,6 +28,8 @@ const (
 type Reader struct {
 	// OnChunk, if not nil, is called before a chunk's records. It returns false to end the reading.
 	OnChunk func(*Info) bool
+	// SeveralRuns makes the stop ids of version 1, which each process began at 1, differ between recorders.
+	SeveralRuns bool
 
 	types        map[string]*event.Schema // by a type's version and bytes; they have no stacks
 	runs         map[string]*run          // by the recorder's id
@@ -39,7 +41,6 @@ type Reader struct {
 
 // A run is what has been read of one recorder's events.
 type run struct {
-	number  uint64             // how many runs came before it
 	pages   map[event.ID]*page // by an ID over pageIDs
 	windows []window           // in version 1, which has no IDs
 }
@@ -53,8 +54,8 @@ func (r *Reader) Read(in io.Reader, yield func(event.Record) bool) error {
 // ReadSection is Read for a stream that begins at an offset in its file.
 func (r *Reader) ReadSection(in io.Reader, offset int64, yield func(event.Record) bool) error {
 	s := &scanner{in: bufio.NewReaderSize(in, bufferSize), start: offset, offset: offset}
-	defer s.inflations[0].Wait()
-	defer s.inflations[1].Wait()
+	defer s.decompressions[0].Wait()
+	defer s.decompressions[1].Wait()
 	r.files++
 	next, err := s.next()
 	for next != nil {
@@ -192,7 +193,7 @@ func (d *decoder) findRun() bool {
 	}
 	d.run = d.runs[d.info.ID]
 	if d.run == nil && len(d.runs) < maxRuns {
-		d.run = &run{number: uint64(len(d.runs)), pages: map[event.ID]*page{}}
+		d.run = &run{pages: map[event.ID]*page{}}
 		d.runs[d.info.ID] = d.run
 	}
 	return d.run != nil

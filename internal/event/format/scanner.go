@@ -23,12 +23,12 @@ type scanner struct {
 	faults, rereads int
 	fault           string
 
-	inflations [2]inflation // used in turn
-	turn       int
+	decompressions [2]decompression // used in turn
+	turn           int
 }
 
-// An inflation decompresses one chunk on a goroutine of its own, while the one before is decoded.
-type inflation struct {
+// A decompression decompresses one chunk on a goroutine of its own, while the one before is decoded.
+type decompression struct {
 	sync.WaitGroup
 	at          int64 // in the stream
 	version     uint16
@@ -37,17 +37,19 @@ type inflation struct {
 }
 
 // start leaves raw empty if stored does not come to size.
-func (f *inflation) start(size int) {
+func (f *decompression) start(size int) {
 	f.Go(func() {
 		var err error
-		if f.raw, err = decompressor().DecodeAll(f.stored, slices.Grow(f.raw[:0], size)); err != nil || len(f.raw) != size {
+		f.raw, err = decompressor().DecodeAll(f.stored, slices.Grow(f.raw[:0], size))
+		if err != nil || len(f.raw) != size {
 			f.raw = nil
 		}
 	})
 }
 
 func (s *scanner) note(format string, args ...any) {
-	if s.faults++; s.faults == 1 {
+	s.faults++
+	if s.faults == 1 {
 		s.fault = fmt.Sprintf(format, args...)
 	}
 }
@@ -59,7 +61,7 @@ func (s *scanner) skip(n int) {
 
 // next starts on the next whole chunk, which is valid until the call after the next. At
 // the end it returns nil, and an error if anything has been wrong.
-func (s *scanner) next() (*inflation, error) {
+func (s *scanner) next() (*decompression, error) {
 	for {
 		header, err := s.in.Peek(headerSize)
 		if err != nil {
@@ -100,7 +102,7 @@ func (s *scanner) resynchronize() {
 }
 
 // read starts on the payload after a good header, or returns nils if that is damaged or not wanted.
-func (s *scanner) read(header [headerSize]byte) (*inflation, error) {
+func (s *scanner) read(header [headerSize]byte) (*decompression, error) {
 	at := s.offset
 	s.skip(headerSize)
 	raw, stored, sequence := le.Uint32(header[rawAt:]), le.Uint32(header[storedAt:]), le.Uint32(header[sequenceAt:])
@@ -115,7 +117,7 @@ func (s *scanner) read(header [headerSize]byte) (*inflation, error) {
 	if s.ended {
 		s.expected = 0
 	}
-	f := &s.inflations[s.turn]
+	f := &s.decompressions[s.turn]
 	f.at, f.stored = at, append(f.stored[:0], make([]byte, stored)...)
 	f.version, f.first = le.Uint16(header[versionAt:]), sequence == 0
 	n, err := io.ReadFull(s.in, f.stored)
@@ -135,7 +137,8 @@ func (s *scanner) read(header [headerSize]byte) (*inflation, error) {
 	s.note("the chunk at byte %d is damaged", at)
 	// Bytes may have been lost from it, so the next header may begin among those just read.
 	// Each look back adds a layer of buffer, so their number is bounded.
-	if s.rereads++; s.rereads <= maxRereads {
+	s.rereads++
+	if s.rereads <= maxRereads {
 		s.offset -= int64(len(f.stored))
 		s.in = bufio.NewReaderSize(io.MultiReader(bytes.NewReader(bytes.Clone(f.stored)), s.in), s.in.Size())
 	}

@@ -49,7 +49,7 @@ func (d *decoder) upgradeColumns(t *typeDecoder) {
 		switch {
 		case f.Type == event.Stack:
 			column.data = d.stackColumn(column.cursor)
-		case f.Name == "safepoint_id" && f.Type == event.Uint && d.run.number > 0 && catalog.Is(t.schema.Name):
+		case f.Name == "safepoint_id" && f.Type == event.Uint && d.SeveralRuns && catalog.Is(t.schema.Name):
 			column.data = d.renumberedStops(column.cursor)
 		}
 	}
@@ -72,17 +72,16 @@ func (d *decoder) stackColumn(texts cursor) (column []byte) {
 	return column
 }
 
-// stopsPerRun is more than a process makes in 30 years, at one each millisecond.
-const stopsPerRun = 1e12
-
-// renumberedStops keeps the stop ids of a Reader's later runs apart from those of its first.
+// renumberedStops adds a number of billions to each stop id. That depends only on the recorder, and
+// keeps the ids above those of version 2 and within what JSON's readers hold exactly.
 func (d *decoder) renumberedStops(ids cursor) (column []byte) {
+	base := uint64(1000+checksum([]byte(d.info.ID))%9_000_000) * 1e9
 	var id, previous uint64
 	for ids.left() > 0 && !d.bad {
 		id += unzigzag(d.uvarint(&ids))
 		renumbered := id
 		if id != 0 { // 0 is no stop
-			renumbered += d.run.number * stopsPerRun
+			renumbered += base
 		}
 		column = binary.AppendVarint(column, int64(renumbered-previous))
 		previous = renumbered

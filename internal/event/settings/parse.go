@@ -29,7 +29,8 @@ func Parse(text string) (Settings, error) {
 	for n, line := range strings.Split(text, "\n") {
 		line, _, _ = strings.Cut(line, "#")
 		for item := range strings.SplitSeq(line, ",") {
-			if item = strings.TrimSpace(item); item == "" {
+			item = strings.TrimSpace(item)
+			if item == "" {
 				continue
 			}
 			r, err := parseRule(strings.ToLower(item))
@@ -120,7 +121,8 @@ func parseRate(text string) (rate event.Rate, ok bool) {
 	}
 	count, per, _ := strings.Cut(text, "/")
 	n, err := strconv.ParseInt(strings.TrimSpace(count), 10, 32)
-	if per = strings.TrimSpace(per); strings.IndexFunc(per, unicode.IsLetter) == 0 {
+	per = strings.TrimSpace(per)
+	if strings.IndexFunc(per, unicode.IsLetter) == 0 {
 		per = "1" + per
 	}
 	d, perErr := ParseDuration(per)

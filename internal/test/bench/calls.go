@@ -144,7 +144,8 @@ func get(name string) func(*recording.Recorder) {
 	return func(rec *recording.Recorder) {
 		request, answer := httptest.NewRequestWithContext(bg, http.MethodGet, "http://localhost/"+name, nil), httptest.NewRecorder()
 		request.Header.Set("Authorization", "Bearer "+pageToken)
-		if inspect.Handler(rec).ServeHTTP(answer, request); answer.Code != http.StatusOK {
+		inspect.Handler(rec).ServeHTTP(answer, request)
+		if answer.Code != http.StatusOK {
 			panic(answer.Body.String())
 		}
 	}

@@ -35,7 +35,8 @@ func recorded(text string, run trial) trial {
 	return func() []float64 {
 		rec := must(recording.Start(recording.WithSettings(settings(text))))
 		samples := run()
-		if check(rec.Close(bg)); rec.Stats().Dropped != 0 {
+		check(rec.Close(bg))
+		if rec.Stats().Dropped != 0 {
 			panic("the recorder dropped events")
 		}
 		return samples
@@ -77,7 +78,8 @@ func stream(name, text string, batches int, batch func()) (dir string) {
 			time.Sleep(time.Millisecond)
 		}
 	}
-	if check(rec.Close(bg)); rec.Stats().Unstreamed != 0 {
+	check(rec.Close(bg))
+	if rec.Stats().Unstreamed != 0 {
 		panic(fmt.Sprintf("%s lost events: %+v", name, rec.Stats()))
 	}
 	return dir

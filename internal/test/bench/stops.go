@@ -148,7 +148,8 @@ func straggle(newWorld func() world, wantHold bool, wait func(time.Duration), pe
 		})
 		time.Sleep(5 * time.Millisecond)
 		delay := w.timeToStop()
-		if l.stop(); wantHold {
+		l.stop()
+		if wantHold {
 			return one(longest)
 		}
 		return one(delay)

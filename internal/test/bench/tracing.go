@@ -40,7 +40,8 @@ func requestStops(bridged, wantPauses bool) trial {
 				check(s.Run(ctx, "request", func(w *worker) error {
 					for !l.over.Load() {
 						start := time.Now()
-						if w.Poll(); stopped {
+						w.Poll()
+						if stopped {
 							pauses, stopped = append(pauses, since(start)), false
 						}
 					}
@@ -52,7 +53,8 @@ func requestStops(bridged, wantPauses bool) trial {
 				check(s.StopTheWorld(bg, "bench", func(context.Context) error { ns, stopped = since(start), true; return nil }))
 				return ns
 			})
-			if l.stop(); wantPauses {
+			l.stop()
+			if wantPauses {
 				return pauses
 			}
 			return waits
@@ -71,7 +73,8 @@ func bridgedSpans(provider trace.TracerProvider) trial {
 				check(bridge.Flush(bg))
 			}
 		})()
-		if check(bridge.Close(bg)); bridge.Stats().Dropped+bridge.Stats().LeftOut != 0 {
+		check(bridge.Close(bg))
+		if bridge.Stats().Dropped+bridge.Stats().LeftOut != 0 {
 			panic("the bridge lost events")
 		}
 		return samples

@@ -63,7 +63,8 @@ func fourSubscribers() []float64 {
 		}
 	}
 	for _, sub := range subs {
-		if check(sub.Close(bg)); sub.Stats().Delivered != bursts*each {
+		check(sub.Close(bg))
+		if sub.Stats().Delivered != bursts*each {
 			panic("a subscriber lost events")
 		}
 	}

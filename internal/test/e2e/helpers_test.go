@@ -32,7 +32,8 @@ var binaries string
 
 func TestMain(m *testing.M) {
 	var err error
-	if binaries, err = os.MkdirTemp("", "fermata-e2e"); err != nil {
+	binaries, err = os.MkdirTemp("", "fermata-e2e")
+	if err != nil {
 		log.Fatal(err)
 	}
 	defer os.RemoveAll(binaries)
@@ -81,7 +82,8 @@ func (p program) start(t *testing.T, env []string, args ...string) *process {
 		close(proc.exited)
 	}()
 	t.Cleanup(func() {
-		if <-proc.exited; t.Failed() && proc.stderr.String() != "" {
+		<-proc.exited
+		if t.Failed() && proc.stderr.String() != "" {
 			t.Logf("%s wrote:\n%.4000s", filepath.Base(path), &proc.stderr)
 		}
 	})

@@ -96,7 +96,8 @@ func TestAFailedStopSurvivesHeadSampling(t *testing.T) {
 	await(t, "a stop that timed out", func() bool {
 		all := c.spans(t)
 		for id := range all.named("safepoint checkpoint").with("error.type", "timeout").with("fermata.straggler", "compactor").traces() {
-			if stop = all.traces()[id]; stop.wholeStop() {
+			stop = all.traces()[id]
+			if stop.wholeStop() {
 				return true
 			}
 		}

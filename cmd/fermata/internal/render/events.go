@@ -29,7 +29,8 @@ func AppendEvent(b []byte, r event.Record) []byte {
 			where = r.StackField(f).String()
 			continue
 		}
-		switch b = append(append(append(b, ' '), f.Name...), '='); f.Type {
+		b = append(append(append(b, ' '), f.Name...), '=')
+		switch f.Type {
 		case event.String:
 			b = appendQuoted(b, r.Text(f))
 		case event.Time:
@@ -40,7 +41,7 @@ func AppendEvent(b []byte, r event.Record) []byte {
 			b = appendValue(b, r, f)
 		}
 	}
-	if w := r.Worker(); w.ID != 0 && r.Find("worker_id") == nil {
+	if w := r.Worker(); w.ID != 0 && !r.NamesWorker() {
 		b = appendQuoted(append(b, " worker="...), w.Name)
 	}
 	if id := r.TraceID(); r.HasSpan() {

@@ -59,7 +59,8 @@ func notes(w io.Writer, notes []string) {
 
 // Profile prints self and total time.
 func Profile(w io.Writer, p analysis.Profile) {
-	if notes(w, p.Notes); len(p.Rows) == 0 {
+	notes(w, p.Notes)
+	if len(p.Rows) == 0 {
 		return
 	}
 	line(w, "%s of %s samples", text.Duration(p.Total), strings.TrimSuffix(string(p.View), "s"))
@@ -72,7 +73,8 @@ func Profile(w io.Writer, p analysis.Profile) {
 
 // Bias prints the two samplers side by side, and the longest gaps between polls.
 func Bias(w io.Writer, b analysis.Bias) {
-	if notes(w, b.Notes); len(b.Rows) == 0 {
+	notes(w, b.Notes)
+	if len(b.Rows) == 0 {
 		return
 	}
 	var rows, gaps [][]string

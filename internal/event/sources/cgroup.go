@@ -1,4 +1,4 @@
-package catalog
+package sources
 
 import (
 	"io/fs"
@@ -10,41 +10,39 @@ import (
 	"time"
 
 	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/event/catalog"
 	"github.com/fermata-go/fermata/internal/sys/clock"
 )
 
-// Throttle is emitted for each period in which the kernel throttled the process.
-var Throttle = Periodic("cgroup.throttle", event.Stop, event.Setting{Period: processPeriod}, func() Source[ThrottleFields] {
-	return openThrottle(os.DirFS("/"))
-})
-
-// ThrottleFields covers the time since the last sample.
-type ThrottleFields struct {
-	Periods   uint64        // of the kernel's, in which the quota ran out
-	Throttled time.Duration // summed over processors, so it can exceed the interval
+// An event is emitted for each period in which the kernel throttled the process.
+func init() {
+	catalog.Periodic(catalog.Throttle.Name, event.Stop, event.Setting{Period: processPeriod}, func() catalog.Source[catalog.ThrottleFields] {
+		return openThrottle(os.DirFS("/"))
+	})
 }
 
-func openThrottle(root fs.FS) Source[ThrottleFields] {
+func openThrottle(root fs.FS) catalog.Source[catalog.ThrottleFields] {
 	dirs := cgroupDirs(root)
 	if len(dirs) == 0 {
 		return nil
 	}
-	before, at := make([]ThrottleFields, len(dirs)), clock.Now()
+	before, at := make([]catalog.ThrottleFields, len(dirs)), clock.Now()
 	for i, dir := range dirs {
 		before[i], _ = readThrottle(root, dir)
 	}
-	return func(emit Emit[ThrottleFields], _ bool) {
-		var worst ThrottleFields
+	return func(emit catalog.Emit[catalog.ThrottleFields], _ bool) {
+		var worst catalog.ThrottleFields
 		for i, dir := range dirs {
 			if now, ok := readThrottle(root, dir); ok {
 				if d := now.Throttled - before[i].Throttled; d > worst.Throttled {
-					worst = ThrottleFields{now.Periods - before[i].Periods, d}
+					worst = catalog.ThrottleFields{Periods: now.Periods - before[i].Periods, Throttled: d}
 				}
 				before[i] = now
 			}
 		}
 		start := at
-		if at = clock.Now(); worst.Throttled > 0 {
+		at = clock.Now()
+		if worst.Throttled > 0 {
 			emit(start, at, nil, worst)
 		}
 	}
@@ -101,7 +99,7 @@ func findMount(mounts, group string, version2 bool) (mount, below string, ok boo
 	return "", "", false
 }
 
-func readThrottle(root fs.FS, dir string) (totals ThrottleFields, ok bool) {
+func readThrottle(root fs.FS, dir string) (totals catalog.ThrottleFields, ok bool) {
 	stat, _ := fs.ReadFile(root, path.Join(dir, "cpu.stat"))
 	for line := range strings.Lines(string(stat)) {
 		key, value, _ := strings.Cut(strings.TrimSpace(line), " ")

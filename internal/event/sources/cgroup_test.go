@@ -1,4 +1,4 @@
-package catalog
+package sources
 
 import (
 	"fmt"
@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/fermata-go/fermata/internal/event/catalog"
 	"github.com/fermata-go/fermata/internal/sys/clock"
 	"github.com/fermata-go/fermata/internal/sys/stack"
 )
@@ -37,15 +38,15 @@ func TestThrottlingIsFoundWhereTheQuotaIs(t *testing.T) {
 		if !assert.NotNil(t, source, name) {
 			continue
 		}
-		var got []ThrottleFields
+		var got []catalog.ThrottleFields
 		sample := func() {
-			source(func(_, _ clock.Ticks, _ *stack.Stack, f ThrottleFields) { got = append(got, f) }, false)
+			source(func(_, _ clock.Ticks, _ *stack.Stack, f catalog.ThrottleFields) { got = append(got, f) }, false)
 		}
 		sample()
 		stat.Data = fmt.Appendf(nil, test.stat, 7, 162)
 		sample()
 		sample()
-		assert.Equal(t, []ThrottleFields{{2, 62 * time.Millisecond}}, got, name)
+		assert.Equal(t, []catalog.ThrottleFields{{Periods: 2, Throttled: 62 * time.Millisecond}}, got, name)
 	}
 	assert.Nil(t, openThrottle(fstest.MapFS{}))
 	assert.Nil(t, openThrottle(fstest.MapFS{

@@ -1,4 +1,5 @@
-package catalog
+// Package sources samples Go's runtime and the process's cgroup. Importing it defines their events.
+package sources
 
 import (
 	"math"
@@ -6,29 +7,18 @@ import (
 	"time"
 
 	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/event/catalog"
 	"github.com/fermata-go/fermata/internal/sys/clock"
+	"github.com/fermata-go/fermata/internal/sys/gostats"
 )
 
 // processPeriod is short enough to tell a slow request's surroundings from the rest,
 // at a cost of about 10 µs a sample.
 const processPeriod = 200 * time.Millisecond
 
-// GoRuntime is sampled from runtime/metrics, which stops nothing.
-var GoRuntime = Periodic("go.runtime", event.Stop, event.Setting{Period: processPeriod}, openGoRuntime)
-
-// GoRuntimeFields covers the time since the last sample. The levels are those at its end.
-type GoRuntimeFields struct {
-	GCCycles        uint64
-	GCPause         time.Duration // in all
-	GCPauseMax      time.Duration
-	GCCpu           time.Duration // without idle processors'; Go adds it at the end of a cycle
-	AssistCPU       time.Duration // the part of that taken from goroutines that allocate
-	SchedLatencyP99 time.Duration // of runnable goroutines' waits for a processor
-	SchedLatencyMax time.Duration
-	MutexWait       time.Duration
-
-	Goroutines, Runnable, Processors uint64
-	HeapLive, HeapGoal               uint64
+// Reading runtime/metrics stops nothing.
+func init() {
+	catalog.Periodic(catalog.GoRuntime.Name, event.Stop, event.Setting{Period: processPeriod}, openGoRuntime)
 }
 
 const (
@@ -47,43 +37,29 @@ const (
 )
 
 type reading struct {
-	at      clock.Ticks
-	samples []metrics.Sample
-	byName  map[string]*metrics.Value
+	*gostats.Reader
+	at clock.Ticks
 }
 
 func newReading() *reading {
-	r := &reading{byName: map[string]*metrics.Value{}}
-	for _, name := range []string{gcCycles, gcPauses, gcCPU, gcIdleCPU, assistCPU, latencies, mutexWait, goroutines, runnable, processors, heapLive, heapGoal} {
-		r.samples = append(r.samples, metrics.Sample{Name: name})
-	}
-	for i := range r.samples {
-		r.byName[r.samples[i].Name] = &r.samples[i].Value
-	}
-	return r.read()
-}
-
-func (r *reading) read() *reading {
-	metrics.Read(r.samples)
-	r.at = clock.Now()
-	return r
+	return &reading{gostats.NewReader(gcCycles, gcPauses, gcCPU, gcIdleCPU, assistCPU, latencies, mutexWait, goroutines, runnable, processors, heapLive, heapGoal), clock.Now()}
 }
 
 func seconds(s float64) time.Duration { return time.Duration(max(s, 0) * 1e9) }
 
-func openGoRuntime() Source[GoRuntimeFields] {
+func openGoRuntime() catalog.Source[catalog.GoRuntimeFields] {
 	before, now := newReading(), newReading()
-	return func(emit Emit[GoRuntimeFields], _ bool) {
-		before, now = now, before.read()
-		level := func(name string) uint64 { return now.byName[name].Uint64() }
-		spent := func(name string) time.Duration {
-			return seconds(now.byName[name].Float64() - before.byName[name].Float64())
-		}
+	return func(emit catalog.Emit[catalog.GoRuntimeFields], _ bool) {
+		before, now = now, before
+		now.Read()
+		now.at = clock.Now()
+		level := now.Uint64
+		spent := func(name string) time.Duration { return seconds(now.Float64(name) - before.Float64(name)) }
 		spread := func(name string) (sum, p99, most time.Duration) {
-			return summarize(before.byName[name].Float64Histogram(), now.byName[name].Float64Histogram())
+			return summarize(before.Histogram(name), now.Histogram(name))
 		}
-		f := GoRuntimeFields{
-			GCCycles: level(gcCycles) - before.byName[gcCycles].Uint64(),
+		f := catalog.GoRuntimeFields{
+			GCCycles: level(gcCycles) - before.Uint64(gcCycles),
 			GCCpu:    max(spent(gcCPU)-spent(gcIdleCPU), 0), AssistCPU: spent(assistCPU), MutexWait: spent(mutexWait),
 			Goroutines: level(goroutines), Runnable: level(runnable), Processors: level(processors),
 			HeapLive: level(heapLive), HeapGoal: level(heapGoal),
@@ -103,7 +79,8 @@ func summarize(before, now *metrics.Float64Histogram) (sum, p99, most time.Durat
 	}
 	rank := uint64(math.Ceil(0.99 * float64(total)))
 	for i, n := range now.Counts {
-		if n -= before.Counts[i]; n > 0 {
+		n -= before.Counts[i]
+		if n > 0 {
 			most = seconds(now.Buckets[i])
 			sum += time.Duration(n) * most
 			if seen < rank {

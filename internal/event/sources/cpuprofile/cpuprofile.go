@@ -1,4 +1,6 @@
-package recording
+// Package cpuprofile turns Go's CPU profile into events. Importing it defines profile.cpu. It is
+// apart from package sources because it links pprof's parser.
+package cpuprofile
 
 import (
 	"bytes"
@@ -19,7 +21,7 @@ import (
 
 // Go's profiler gives samples no times, so it is run in windows, which are their times.
 func init() {
-	catalog.Periodic(catalog.CPUName, event.Wait, event.Setting{Period: time.Second, Stack: true, OptIn: true}, func() catalog.Source[catalog.CPUFields] {
+	catalog.Periodic(catalog.CPU.Name, event.Wait, event.Setting{Period: time.Second, Stack: true, OptIn: true}, func() catalog.Source[catalog.CPUFields] {
 		p := new(cpuProfiler)
 		label.Naming.Add(1)
 		p.names = workerNames()
@@ -47,9 +49,12 @@ func workerNames() map[uint64]string {
 
 func (p *cpuProfiler) start() {
 	p.data, p.began = new(bytes.Buffer), clock.Now()
-	if err := pprof.StartCPUProfile(p.data); err == nil {
+	if pprof.StartCPUProfile(p.data) == nil {
 		p.warned = false
-	} else if p.data = nil; !p.warned {
+		return
+	}
+	p.data = nil
+	if !p.warned {
 		p.warned = true
 		slog.Warn("fermata: profile.cpu gives way until the profiler is free: " + profilerBusy)
 	}
