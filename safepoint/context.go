@@ -15,13 +15,14 @@ import (
 // it for them.
 var ErrNested = errors.New("safepoint: called with the context of a stop that is still in progress")
 
-// The context keys. Each holds its synchronizer, so that those of several can nest.
+// The context keys. Each names its synchronizer, so that the contexts of several can nest.
 type (
 	workerKey struct{ s *Synchronizer }
 	stopKey   struct{ s *Synchronizer }
 )
 
-// A workerContext records which stay of which worker a context came from.
+// A workerContext is what Worker.Context returns. It belongs to one stay, which is the time
+// from an outermost Enter to its Leave, or one Run.
 type workerContext struct {
 	context.Context
 	worker *Worker
@@ -38,7 +39,7 @@ func (c *workerContext) Value(key any) any {
 		return &c.who
 	}
 	if label.IsContextKey(key) && !c.ended.Load() {
-		// Else pprof.Do would take the worker's label off its goroutine.
+		// Otherwise pprof.Do would take the worker's label off its goroutine.
 		return c.worker.tag.ID.On(c.Context, c.who.Name).Value(key)
 	}
 	return c.Context.Value(key)
@@ -50,11 +51,12 @@ func (c *workerContext) Value(key any) any {
 // not held while this worker runs, so the two cannot deadlock a stop. An event that
 // ends with it records this worker.
 func (w *Worker) Context() context.Context {
-	if c := w.lent.Load(); c != nil {
+	if c := w.stayCtx.Load(); c != nil {
 		return c
 	}
 	ctx := w.ctx
 	if ctx == nil {
+		w.mustNotBeZero()
 		return context.Background()
 	}
 	if w.task != nil {
@@ -63,9 +65,9 @@ func (w *Worker) Context() context.Context {
 	if !event.WorkersLend.Load() {
 		event.WorkersLend.Store(true)
 	}
-	c := &workerContext{Context: ctx, worker: w, task: w.task, who: event.Worker{ID: uint64(w.tag.ID), Name: w.name}}
-	w.lent.CompareAndSwap(nil, c) // a handshake's callback may race
-	return w.lent.Load()
+	c := &workerContext{Context: ctx, worker: w, task: w.task, who: event.Worker{ID: w.id(), Name: w.Name()}}
+	w.stayCtx.CompareAndSwap(nil, c) // a handshake's callback may call Context at the same time
+	return w.stayCtx.Load()
 }
 
 // runningAncestor returns the nearest running worker that ctx descends from, or nil.
@@ -73,7 +75,7 @@ func (w *Worker) Context() context.Context {
 func (s *Synchronizer) runningAncestor(ctx context.Context) *workerContext {
 	for {
 		c, _ := ctx.Value(workerKey{s}).(*workerContext)
-		if c == nil || c.worker.word.Load()&phaseMask == running && !c.ended.Load() {
+		if c == nil || isRunning(c.worker.word.Load()) && !c.ended.Load() {
 			return c
 		}
 		ctx = c.Context
@@ -94,6 +96,7 @@ func (c *stopContext) Value(key any) any {
 	return c.Context.Value(key)
 }
 
+// nested returns ErrNested if ctx descends from the context of a stop of s that is in progress.
 func (s *Synchronizer) nested(ctx context.Context) error {
 	if s.gate.Load() != nil && ctx.Value(stopKey{s}) != nil {
 		return ErrNested

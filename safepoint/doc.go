@@ -28,10 +28,10 @@
 //
 // # Costs
 //
-// Poll is inlined, and costs a decrement and a load. Enter with its Leave costs one
-// compare-and-swap on the worker's own cache line, and Run and Blocking cost two.
-// None of them allocates. A stop costs in proportion to the workers that have run
-// since the last one.
+// Poll is inlined, and costs a decrement and a load. Enter with its Leave, Run and
+// Blocking each cost two compare-and-swaps on the worker's own cache line, and none
+// of them allocates. A stop costs in proportion to the workers that have run since
+// the last one.
 //
 // For an immutable value on the Go heap, [sync/atomic.Pointer] is enough: the garbage
 // collector already waits for its last reader.

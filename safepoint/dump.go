@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/fermata-go/fermata/internal/event/evidence"
 	"github.com/fermata-go/fermata/internal/sys/label"
 	"github.com/fermata-go/fermata/internal/sys/stack"
 )
@@ -39,6 +40,45 @@ func (s *Synchronizer) Dump() Dump {
 		}
 	}
 	return dump
+}
+
+// stackIn returns the stack of w's goroutine, or nil if it is not certain which one that is.
+func (w *Worker) stackIn(snapshot *label.Snapshot) *stack.Stack {
+	switch {
+	case w.transient:
+		return snapshot.Stack(w.tag.ID, runFunction)
+	case w == w.s.visitor:
+		return snapshot.Stack(w.tag.ID, visitFunction)
+	}
+	return snapshot.Stack(w.tag.ID, w.root.Load().Root())
+}
+
+// The functions of this package that tell, when they are on a goroutine's stack, what the goroutine is doing.
+var (
+	runFunction      stack.Function // it is inside a Run
+	stopFunction     stack.Function // it runs a stop's function
+	visitFunction    stack.Function // it runs a handshake's callback
+	pollFunction     stack.Function
+	criticalFunction stack.Function
+	functionStates   map[stack.Function]State // its worker is safe, and in this state
+)
+
+// An initializer would be a cycle, because those functions refer to these variables.
+func init() {
+	runFunction = stack.FunctionOf((*Synchronizer).run)
+	stopFunction = stack.FunctionOf((*stop).callWatched)
+	visitFunction = stack.FunctionOf((*handshake).runCallback)
+	pollFunction = stack.FunctionOf((*Worker).Poll)
+	criticalFunction = stack.FunctionOf((*Worker).Critical)
+	functionStates = map[stack.Function]State{
+		stack.FunctionOf((*Worker).admit):    StateWaiting,
+		stack.FunctionOf((*Worker).endWait):  StateWaiting,
+		stack.FunctionOf((*Worker).pause):    StateWaiting,
+		stack.FunctionOf((*Worker).Blocking): StateWaiting,
+		stack.FunctionOf((*Worker).Sleep):    StateTimedWaiting,
+		stack.FunctionOf((*Worker).contend):  StateBlocked,
+	}
+	evidence.Pauses = []stack.Function{stopFunction, visitFunction}
 }
 
 // stateIn reads a worker's state from the innermost of this package's frames that tells it.

@@ -173,7 +173,8 @@ func (sc *scenario) request(random *rand.Rand) {
 		}
 	case 2:
 		check := sc.grace()
-		if err = sc.s.Quiesce(ctx, "op"); err == nil {
+		err = sc.s.Quiesce(ctx, "op")
+		if err == nil {
 			check()
 		}
 	case 3:

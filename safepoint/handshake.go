@@ -13,32 +13,53 @@ import (
 	"github.com/fermata-go/fermata/internal/wake"
 )
 
+// Handshakes
+//
+// The requester flags its targets, and runs every callback itself. For each it needs the synchronizer's one
+// visit token, and a claim on the target, which keeps the target from running. The requester claims targets
+// that are safe. A running target claims itself at a safe point and offers itself to the requester, but only
+// if the token is free; otherwise it runs on. So targets do not wait through each other's callbacks.
+//
+// Invariants, and what breaks without each:
+//
+//  1. A claimed worker is safe and has wantVisit, and admit does not let it run. Otherwise it
+//     could resume under its callback.
+//  2. A callback runs with the visit token, inside the synchronizer's visitor, which is a worker like any
+//     other. Otherwise callbacks could overlap each other, or a stop's function.
+
 // ErrTerminated is returned by a handshake with a worker that had already ended.
 var ErrTerminated = errors.New("safepoint: the worker has ended")
 
 // A handshake is one call of Handshake or HandshakeAll.
-//
-// The requester runs every callback. It claims targets that are safe, and a running
-// one offers itself at a safe point, but only if it can take the visit token at
-// once. So targets do not wait through each other's callbacks, as they would if all were held.
 type handshake struct {
 	operation
-	round
-	fn       func(*Worker)
-	offers   chan *debt    // a claimed target, sent with the token and under its shard's lock
-	wake     chan struct{} // ready has grown
-	watching bool
+	waitSet
+	fn        func(*Worker)
+	offers    chan *visit   // from a target that has claimed itself; sent under its shard's lock
+	wake      chan struct{} // says that ready has grown
+	hasWaited bool
 
 	readyMu explore.Mutex
-	ready   []*debt // targets that have been safe since the requester last tried them
+	ready   []*visit // of targets that have been safe since the requester last tried them
 }
 
-// visits is a worker's part in handshakes. It is guarded by the shard's lock.
-type visits struct {
-	owed      []*debt
-	claimed   bool
-	lingering bool          // it waits a while to be claimed
-	done      chan struct{} // not nil if the worker waits for the claim to end, or just has
+// A visit is one handshake's business with one target. The target has arrived once its callback begins.
+type visit struct {
+	arrival
+	handshake *handshake
+	isReady   bool // it is in the handshake's ready list; guarded by readyMu
+
+	// Guarded by the shard's lock.
+	missedTurns int
+	waitedFor   *visit // the other handshake's visit that the target last waited behind
+}
+
+// workerVisits is a worker's part in handshakes. It is guarded by the shard's lock.
+type workerVisits struct {
+	pending    []*visit
+	claimed    bool
+	awaitsTurn bool          // the worker waits at a safe point, for a limited time, to be claimed
+	done       chan struct{} // not nil from when the worker begins to wait for a visit until it next tries to run
 }
 
 // Handshake calls fn once, on the caller's goroutine, while w is safe and cannot
@@ -49,44 +70,48 @@ type visits struct {
 // reach a safe point before ctx ends, or the timeout when ctx has no deadline, fn
 // is not called and the error is a [*StallError].
 func (s *Synchronizer) Handshake(ctx context.Context, name string, w *Worker, fn func(*Worker)) error {
+	s.mustNotBeZero()
 	if w == nil || w.s != s {
 		panic(fmt.Sprintf("safepoint: Handshake %q with a worker that is not this synchronizer's", name))
 	}
-	return s.handshake(ctx, catalog.KindHandshake, name, fn, func(h *handshake) bool {
-		w.shard.mu.Lock()
-		defer w.shard.mu.Unlock()
-		return h.target(w)
-	})
+	return s.handshake(ctx, catalog.KindHandshake, name, w, fn)
 }
 
 // HandshakeAll is a Handshake with each worker that exists at the call, in any order.
 // That includes those outside, and those that end before their turn. On a
 // [*StallError], fn has been called for some of them.
 func (s *Synchronizer) HandshakeAll(ctx context.Context, name string, fn func(*Worker)) error {
-	return s.handshake(ctx, catalog.KindHandshakeAll, name, fn, func(h *handshake) bool {
-		s.eachWorker(func(w *Worker) { h.target(w) })
-		return true
-	})
+	return s.handshake(ctx, catalog.KindHandshakeAll, name, nil, fn)
 }
 
-func (s *Synchronizer) handshake(ctx context.Context, kind, name string, fn func(*Worker), choose func(*handshake) bool) (err error) {
-	h := &handshake{fn: fn, offers: make(chan *debt, 1), wake: make(chan struct{}, 1)}
+// handshake visits target, or every worker if that is nil.
+func (s *Synchronizer) handshake(ctx context.Context, kind, name string, target *Worker, fn func(*Worker)) (err error) {
+	h := &handshake{fn: fn, offers: make(chan *visit, 1), wake: make(chan struct{}, 1)}
 	h.init(ctx, s, kind, name)
-	h.round.s, h.handshake, h.began = s, h, h.requested
+	h.op, h.began = &h.operation, h.requested
 	err = errAbnormal
 	defer func() {
 		h.withdraw()
 		h.finish(0, clock.Now(), err)
 	}()
-	if err := h.refusal(); err != nil {
-		return err
+	refusal := h.refusal()
+	if refusal != nil {
+		return refusal
 	}
-	if !choose(h) {
-		return ErrTerminated
+	if target == nil {
+		s.eachWorker(h.addTarget)
+	} else {
+		target.shard.mu.Lock()
+		h.addTarget(target)
+		target.shard.mu.Unlock()
+		if h.remaining.Load() == 0 {
+			return ErrTerminated
+		}
 	}
-	for h.pending.Load() > 0 {
-		if cause := h.step(); cause != nil {
-			return h.stall(cause, h.stragglers(), h.behind())
+	for h.remaining.Load() > 0 {
+		cause := h.step()
+		if cause != nil {
+			return h.giveUp(cause, h.stragglers(), h.behind())
 		}
 	}
 	return nil
@@ -94,171 +119,261 @@ func (s *Synchronizer) handshake(ctx context.Context, kind, name string, fn func
 
 // behind names the operation that keeps this one's callbacks from running, if any.
 func (h *handshake) behind() string {
-	s := h.operation.s
-	if a := s.gate.Load(); a != nil {
+	if a := h.s.gate.Load(); a != nil {
 		return a.stop.name
 	}
-	if d := s.visiting.Load(); d != nil && d.round != &h.round {
-		return d.round.handshake.name
+	if v := h.s.visiting.Load(); v != nil && v.handshake != h {
+		return v.handshake.name
 	}
 	return ""
 }
 
-// target makes w owe a visit, if it is alive. The caller holds the shard's lock.
-func (h *handshake) target(w *Worker) bool {
-	if !w.flagIf(isAlive, wantVisit|w.exposed()) {
-		return false
+// addTarget makes w a target, unless it has ended. It needs the shard's lock.
+func (h *handshake) addTarget(w *Worker) {
+	if !w.expose(wantVisit) {
+		return
 	}
-	h.pending.Add(1)
-	d := h.add(w, 0)
-	w.visits.owed = append(w.visits.owed, d)
-	if w.word.Load()&phaseMask != running {
-		h.markReady(d)
+	v := &visit{handshake: h}
+	h.remaining.Add(1)
+	h.add(&v.arrival, w)
+	w.visits.pending = append(w.visits.pending, v)
+	if !isRunning(w.word.Load()) {
+		v.markReady()
 	}
-	return true
 }
 
-func (h *handshake) markReady(d *debt) {
+// markReady asks the requester to try the target, which is safe or lately was.
+func (v *visit) markReady() {
+	h := v.handshake
 	h.readyMu.Lock()
 	defer h.readyMu.Unlock()
-	if !d.ready {
-		d.ready, h.ready = true, append(h.ready, d)
+	if !v.isReady {
+		v.isReady, h.ready = true, append(h.ready, v)
 		wake.Signal(h.wake)
 	}
 }
 
-// takeReady removes a target from the ready list, or returns nil.
-func (h *handshake) takeReady() *debt {
+// takeReady removes a visit from the ready list, or returns nil.
+func (h *handshake) takeReady() *visit {
 	h.readyMu.Lock()
 	defer h.readyMu.Unlock()
 	if len(h.ready) == 0 {
 		return nil
 	}
-	d := h.ready[0]
-	d.ready, h.ready = false, h.ready[1:]
-	return d
+	v := h.ready[0]
+	v.isReady, h.ready = false, h.ready[1:]
+	return v
 }
 
-// step tries one target, waiting for one if need be.
+// step runs one callback, or waits for something that may allow one. It fails if the handshake's limit ends.
 func (h *handshake) step() error {
 	if err := h.expired(); err != nil {
 		return err
 	}
-	s := h.operation.s
-	var token chan struct{} // nil, and so never ready, without a target to use it on
-	d := h.takeReady()
-	if d != nil {
-		token = s.visitToken
+	// With a ready target the requester waits for the token, and without one for a target.
+	// A select never chooses a nil channel.
+	var token, readyGrew chan struct{}
+	v := h.takeReady()
+	if v != nil {
+		token = h.s.visitToken
+	} else {
+		readyGrew = h.wake
 	}
 	select {
 	case token <- struct{}{}:
-		return h.visitIfSafe(d)
+		return h.visitIfSafe(v)
 	default:
 	}
-	if !h.watching {
-		h.watching = true
-		h.watch(h.captureDelay())
-		h.after(s.patience, h.askToYield)
-	}
-	var readied chan struct{}
-	if d == nil {
-		readied = h.wake
+	if !h.hasWaited {
+		h.hasWaited = true
+		h.watchStragglers()
+		h.after(h.s.config.patience, h.askToYield)
 	}
 	select {
 	case token <- struct{}{}:
-		return h.visitIfSafe(d)
+		return h.visitIfSafe(v)
 	case offered := <-h.offers:
-		if d != nil {
-			h.markReady(d)
+		if v != nil {
+			v.markReady()
 		}
-		return h.visit(offered)
-	case <-readied:
+		return h.runCallback(offered)
+	case <-readyGrew:
 		return nil
 	case <-h.limit().Done():
 		return h.limit().Err()
 	}
 }
 
-// visitIfSafe is called with the token.
-func (h *handshake) visitIfSafe(d *debt) error {
-	w := d.worker
+// visitIfSafe claims the target and runs its callback, if it is safe. It needs the visit token, and gives it back.
+func (h *handshake) visitIfSafe(v *visit) error {
+	w := v.worker
 	w.shard.mu.Lock()
-	// One that is waking from a visit gets to run first; it will call again.
-	claimed := d.owing() && w.word.Load()&phaseMask != running && (w.visits.done == nil || w.visits.lingering)
+	// A worker that is waking from a visit gets to run first. It will be ready again at its next safe point.
+	waking := w.visits.done != nil && !w.visits.awaitsTurn
+	claimed := v.pending() && !isRunning(w.word.Load()) && !waking
 	if claimed {
-		w.claim(d)
+		v.claim()
 	}
 	w.shard.mu.Unlock()
 	if !claimed {
-		<-w.s.visitToken
+		<-h.s.visitToken
 		return nil
 	}
-	w.s.interruptWaiters()
-	return h.visit(d)
+	h.s.signalHold()
+	return h.runCallback(v)
 }
 
-// visit calls fn for a claimed target, then ends the claim and gives back the token.
-func (h *handshake) visit(d *debt) error {
-	defer d.endClaim()
-	visitor := h.operation.s.visitor
-	if err := visitor.Enter(lazyLimit{h.ctx, &h.operation}); err != nil {
+// runCallback calls fn for a claimed target. It needs the visit token, and ends the claim.
+func (h *handshake) runCallback(v *visit) error {
+	defer v.endClaim()
+	err := h.s.visitor.Enter(h.limit())
+	if err != nil {
 		return err
 	}
-	defer visitor.Leave()
-	d.settle()
-	h.pending.Add(-1)
+	defer h.s.visitor.Leave()
+	v.markArrived()
+	h.remaining.Add(-1)
 	start := time.Now()
 	explore.Yield()
-	h.fn(d.worker)
-	h.excuse(time.Since(start))
+	h.fn(v.worker)
+	h.extendTimeout(time.Since(start))
 	return nil
 }
 
-// A lazyLimit ends with an operation's limit, which is made only if it has to be.
-type lazyLimit struct {
-	context.Context
-	op *operation
+// claim keeps the target, which is safe, from running. It needs the visit token and the shard's lock.
+func (v *visit) claim() {
+	w := v.worker
+	w.visits.claimed, w.visits.awaitsTurn = true, false
+	w.s.visiting.Store(v)
 }
 
-func (c lazyLimit) Done() <-chan struct{} { return c.op.limit().Done() }
-func (c lazyLimit) Err() error            { return c.op.expired() }
-
-func (d *debt) endClaim() {
-	w := d.worker
+// endClaim lets the target run again, and gives back the visit token.
+func (v *visit) endClaim() {
+	w := v.worker
 	w.shard.mu.Lock()
 	defer w.shard.mu.Unlock()
 	w.s.visiting.Store(nil)
 	<-w.s.visitToken
 	w.visits.claimed = false
-	w.dropVisit(d)
+	v.handshake.dropTarget(w)
 	if w.visits.done != nil {
 		close(w.visits.done)
 	}
 }
 
-// dropVisit forgets d. The caller holds the shard's lock.
-func (w *Worker) dropVisit(d *debt) {
-	v := &w.visits
-	if v.owed = slices.DeleteFunc(v.owed, func(other *debt) bool { return other == d }); len(v.owed) == 0 && !v.claimed {
-		w.word.And(^wantVisit)
-		if v.lingering {
-			v.lingering = false
-			close(v.done)
-		}
+// dropTarget removes the handshake's visit from w. It needs the shard's lock.
+func (h *handshake) dropTarget(w *Worker) {
+	visits := &w.visits
+	visits.pending = slices.DeleteFunc(visits.pending, func(v *visit) bool { return v.handshake == h })
+	if len(visits.pending) > 0 || visits.claimed {
+		return
+	}
+	w.word.And(^wantVisit)
+	if visits.awaitsTurn {
+		visits.awaitsTurn = false
+		close(visits.done)
 	}
 }
 
-// withdraw lets go of the targets that were not visited.
+// withdraw ends the handshake, and lets go of the targets that were not visited.
 func (h *handshake) withdraw() {
 	h.end()
-	for _, d := range h.owing() {
+	for _, d := range h.delays(delay.pending) {
 		d.worker.shard.mu.Lock()
-		d.worker.dropVisit(d)
+		h.dropTarget(d.worker)
 		d.worker.shard.mu.Unlock()
 	}
 	select {
-	case d := <-h.offers:
-		d.endClaim()
+	case v := <-h.offers:
+		v.endClaim()
 	default:
 	}
+}
+
+// The rest of this file runs on the target's goroutine.
+
+// tellHandshakes tells the handshakes that wait for the worker that it is safe. It needs the shard's lock.
+func (w *Worker) tellHandshakes() {
+	for _, v := range w.visits.pending {
+		v.markReady()
+	}
+}
+
+const offersNotCounted = -1
+
+// offerVisit is called by a safe worker that wants to run. It offers the worker to its oldest handshake, and
+// reports whether a handshake holds the worker, which must then wait for done. It needs the shard's lock.
+//
+// offersLeft starts as offersNotCounted. It limits the worker to as many offers as it had handshakes at first,
+// or a stream of them could hold it for ever. It is nil if the caller will not wait, and then no offer is made.
+func (w *Worker) offerVisit(offersLeft *int) (done <-chan struct{}, held bool) {
+	visits := &w.visits
+	visits.done, visits.awaitsTurn = nil, false
+	if offersLeft == nil {
+		return nil, visits.claimed
+	}
+	if *offersLeft == offersNotCounted {
+		*offersLeft = len(visits.pending)
+	}
+	if !visits.claimed && *offersLeft > 0 && len(visits.pending) > 0 {
+		v := visits.pending[0]
+		select {
+		case w.s.visitToken <- struct{}{}:
+			v.claim()
+			v.handshake.offers <- v
+		default:
+			visits.awaitsTurn = v.missTurn()
+		}
+	}
+	if visits.awaitsTurn {
+		w.tellHandshakes()
+	} else if !visits.claimed {
+		return nil, false
+	}
+	*offersLeft = max(*offersLeft-1, 0)
+	visits.done = make(chan struct{})
+	return visits.done, true
+}
+
+// missTurn notes that the target was at a safe point while the token was taken. It reports whether the target
+// should wait there, because other handshakes may never leave the token free. A target waits at most once
+// behind any one callback, so a hung callback cannot freeze it. missTurn needs the shard's lock.
+func (v *visit) missTurn() (awaitTurn bool) {
+	v.restart()
+	v.lateStack.Store(nil)
+	other := v.worker.s.visiting.Load()
+	if other == nil || other.handshake == v.handshake {
+		return false
+	}
+	v.missedTurns++
+	if v.missedTurns < 2 || v.waitedFor == other {
+		return false
+	}
+	v.waitedFor = other
+	return true
+}
+
+// awaitVisit waits for done, which offerVisit returned. It reports false if giveUp is closed first.
+func (w *Worker) awaitVisit(done, giveUp <-chan struct{}) (released bool) {
+	var turnTimeout <-chan time.Time
+	w.shard.mu.Lock()
+	awaitsTurn := w.visits.awaitsTurn
+	w.shard.mu.Unlock()
+	if awaitsTurn {
+		timer := time.NewTimer(min(w.s.config.patienceLimit, defaultPatienceLimit))
+		defer timer.Stop()
+		turnTimeout = timer.C
+	}
+	select {
+	case <-done:
+		return true
+	case <-turnTimeout:
+		return true
+	case <-giveUp:
+	}
+	w.shard.mu.Lock()
+	defer w.shard.mu.Unlock()
+	w.visits.done, w.visits.awaitsTurn = nil, false
+	w.tellHandshakes()
+	return false
 }

@@ -31,7 +31,8 @@ func TestHandshakesLoseNothing(t *testing.T) {
 				for i := range each {
 					_ = w.Enter(bg)
 					*count++
-					if w.Poll(); i%16 == 0 {
+					w.Poll()
+					if i%16 == 0 {
 						w.Blocking("x", runtime.Gosched)
 					}
 					w.Leave()

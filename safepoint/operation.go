@@ -3,10 +3,10 @@ package safepoint
 import (
 	"context"
 	"errors"
+	"fmt"
+	"reflect"
 	"runtime"
 	"time"
-
-	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
 	"github.com/fermata-go/fermata/internal/event"
 	"github.com/fermata-go/fermata/internal/event/catalog"
@@ -18,13 +18,14 @@ import (
 	"github.com/fermata-go/fermata/internal/wake"
 )
 
-// An operation is what the four kinds share: a name, a deadline and a report.
-// It belongs to the requester's goroutine.
+// An operation is what the four kinds share: a name, a deadline and the vm.operation event.
+// Only the requester's goroutine changes it.
 type operation struct {
 	s          *Synchronizer
 	ctx        context.Context
 	kind, name string
 	caller     *stack.Stack
+	deferred   bool // it is an AfterQuiesce
 
 	requested   time.Time
 	deadline    time.Time
@@ -32,17 +33,18 @@ type operation struct {
 	limited     context.Context // made only once the requester has to wait
 	cancel      context.CancelFunc
 
-	start   clock.Ticks // of the operation proper
+	start   clock.Ticks // of the vm.operation event
 	queued  time.Duration
 	outcome string // set once the wait has failed
-	stalled bool   // it has been reported to have missed its deadline
+	stalled bool   // a missed deadline has been reported
 }
 
 func (op *operation) init(ctx context.Context, s *Synchronizer, kind, name string) {
+	s.mustNotBeZero()
 	*op = operation{s: s, ctx: ctx, kind: kind, name: text.Copy(name), requested: time.Now(), start: clock.Now()}
 	deadline, ok := ctx.Deadline()
 	if !ok {
-		deadline = op.requested.Add(s.timeout)
+		deadline = op.requested.Add(s.config.timeout)
 	}
 	op.deadline, op.ownDeadline = deadline, !ok
 	if catalog.Operation.Enabled() {
@@ -62,7 +64,7 @@ func (op *operation) refusal() error {
 	return nil
 }
 
-// limit returns the context whose end is the end of the wait for workers.
+// limit returns a context that ends when the operation must stop waiting for workers.
 func (op *operation) limit() context.Context {
 	if !op.ownDeadline {
 		return op.ctx
@@ -85,8 +87,8 @@ func (op *operation) expired() error {
 	return nil
 }
 
-// excuse keeps d, spent in the user's function, from counting against the timeout.
-func (op *operation) excuse(d time.Duration) {
+// extendTimeout keeps d, spent in the user's function, from counting against the synchronizer's timeout.
+func (op *operation) extendTimeout(d time.Duration) {
 	if op.ownDeadline {
 		op.deadline = op.deadline.Add(d)
 		op.stopTimer()
@@ -100,85 +102,12 @@ func (op *operation) stopTimer() {
 	}
 }
 
-// captureDelay is how long to wait before looking at late workers' stacks when only
-// an error would show them: most waits end by then, and a look is not free.
-func (op *operation) captureDelay() time.Duration {
-	return min(time.Until(op.deadline)/2, 50*time.Millisecond)
-}
-
-func outcomeOf(cause error) string {
-	switch {
-	case cause == nil:
-		return catalog.OutcomeStopped
-	case errors.Is(cause, context.DeadlineExceeded):
-		return catalog.OutcomeTimeout
-	}
-	return catalog.OutcomeCancelled
-}
-
-// stall ends a wait that failed with err.
-func (op *operation) stall(err error, stragglers []Straggler, behind string) *StallError {
-	op.outcome = outcomeOf(err)
-	op.stalled = op.outcome == catalog.OutcomeTimeout
-	return op.complain(err, stragglers, behind)
-}
-
-// complain describes a wait, and reports it if it has missed a deadline.
-func (op *operation) complain(err error, stragglers []Straggler, behind string) *StallError {
-	e := &StallError{
-		Operation: op.name, Kind: op.kind, Waited: time.Since(op.requested),
-		Stragglers: stragglers, Behind: behind, Err: err,
-	}
-	if errors.Is(err, context.DeadlineExceeded) {
-		op.s.report(e)
-	}
-	return e
-}
-
-// errAbnormal stands in events for a function that did not return.
-var errAbnormal error = panicError{}
-
-type panicError struct{}
-
-func (panicError) Error() string { return "the function panicked or exited its goroutine" }
-
-func (op *operation) meterKey() stats.Key { return stats.Key{Operation: op.name, Kind: op.kind} }
-
-// finish emits vm.operation, once the operation holds nobody. If the operation stalled or its function
-// panicked, the process may be about to end, so finish waits until the events are on disk.
-func (op *operation) finish(id uint64, end clock.Ticks, err error) {
-	if op.stalled || err == errAbnormal { //nolint:errorlint // it is never wrapped, and err's methods are the user's code
-		defer evidence.Save()
-	} else {
-		defer evidence.SaveIfPostponed()
-	}
-	op.stopTimer()
-	if op.outcome == "" && !errors.Is(err, ErrNested) {
-		stats.OperationTime.Observe(op.meterKey(), end-op.start)
-	}
-	if !catalog.Operation.Enabled() {
-		return
-	}
-	fields := catalog.OperationFields{SafepointID: id, Operation: op.name, Kind: op.kind, QueueWait: op.queued, Caller: op.caller.Culprit()}
-	if err != nil {
-		fields.Error, fields.ErrorType = err.Error(), op.outcome
-		if op.outcome == "" {
-			fields.ErrorType = semconv.ErrorType(err).Value.AsString()
-		}
-	}
-	class := event.Stop
-	if id == 0 { // these can come by the million, and must not push out the events of stops
-		class = event.Wait
-	}
-	catalog.Operation.EmitAs(op.ctx, class, op.start, end, fields)
-}
-
-// sleepUntil waits for t or until sooner is closed, or reports false at the operation's deadline.
+// sleepUntil waits for t, or until sooner is closed. It reports false if the operation's limit ends first.
 func (op *operation) sleepUntil(t time.Time, sooner <-chan struct{}) bool {
 	if t.IsZero() || wake.Closed(sooner) {
 		return true
 	}
-	// An idle P sleeps for a millisecond at least, so a short wait yields instead.
+	// An idle processor sleeps for a millisecond at least, so a short wait yields instead.
 	left := time.Until(t)
 	for i := 0; i < 500 && 0 < left && left < 100*time.Microsecond; i++ {
 		runtime.Gosched()
@@ -196,4 +125,94 @@ func (op *operation) sleepUntil(t time.Time, sooner <-chan struct{}) bool {
 		return false
 	}
 	return true
+}
+
+func outcomeOf(cause error) string {
+	switch {
+	case cause == nil:
+		return catalog.OutcomeStopped
+	case errors.Is(cause, context.DeadlineExceeded):
+		return catalog.OutcomeTimeout
+	}
+	return catalog.OutcomeCancelled
+}
+
+// giveUp returns the error of an operation whose limit ended with cause. It reports a missed deadline.
+func (op *operation) giveUp(cause error, stragglers []Straggler, behind string) *StallError {
+	e := op.stallError(cause, stragglers, behind)
+	op.outcome = outcomeOf(cause)
+	op.stalled = op.outcome == catalog.OutcomeTimeout
+	if op.stalled {
+		op.s.report(e)
+	}
+	return e
+}
+
+func (op *operation) stallError(cause error, stragglers []Straggler, behind string) *StallError {
+	return &StallError{
+		Operation: op.name, Kind: op.kind, Waited: time.Since(op.requested),
+		Stragglers: stragglers, Behind: behind, Err: cause,
+	}
+}
+
+// errAbnormal stands in events for a function that did not return.
+var errAbnormal error = panicError{}
+
+type panicError struct{}
+
+func (panicError) Error() string { return "the function panicked or exited its goroutine" }
+
+// finish emits vm.operation, once the operation holds no worker. If the operation stalled or its function
+// panicked, the process may be about to end, so finish waits until the events are on disk.
+func (op *operation) finish(id uint64, end clock.Ticks, err error) {
+	if op.stalled || err == errAbnormal { //nolint:errorlint // it is never wrapped, and err's methods are the user's code
+		defer evidence.Save()
+	} else {
+		defer evidence.SaveIfPostponed()
+	}
+	op.stopTimer()
+	if op.outcome == "" && !errors.Is(err, ErrNested) {
+		stats.OperationTime.Observe(stats.Key{Operation: op.name, Kind: op.kind}, end-op.start)
+	}
+	if !catalog.Operation.Enabled() {
+		return
+	}
+	fields := catalog.OperationFields{SafepointID: id, Operation: op.name, Kind: op.kind, QueueWait: op.queued, Caller: op.caller.Culprit()}
+	if err != nil {
+		fields.Error, fields.ErrorType = err.Error(), op.outcome
+		if op.outcome == "" {
+			fields.ErrorType = errorType(err)
+		}
+	}
+	class := event.Stop
+	if id == 0 { // other operations can come by the million, and must not push out the events of stops
+		class = event.Wait
+	}
+	catalog.Operation.EmitAs(op.ctx, class, op.start, end, fields)
+}
+
+// The types that fmt.Errorf and errors.Join wrap an error in.
+var (
+	errorfType = reflect.TypeOf(fmt.Errorf("%w", errAbnormal))
+	joinType   = reflect.TypeOf(errors.Join(errAbnormal))
+)
+
+// errorType returns the error.type that OpenTelemetry's Go conventions give err. That is what an
+// ErrorType method in its chain says, or else the Go type of the error under any plain wrapping.
+func errorType(err error) string {
+	var named interface{ ErrorType() string }
+	if errors.As(err, &named) && named.ErrorType() != "" {
+		return named.ErrorType()
+	}
+	t := reflect.TypeOf(err)
+	if t == errorfType && errors.Unwrap(err) != nil {
+		return errorType(errors.Unwrap(err))
+	}
+	if joined, ok := err.(interface{ Unwrap() []error }); ok && t == joinType && len(joined.Unwrap()) == 1 {
+		return errorType(joined.Unwrap()[0])
+	}
+	if t.PkgPath() == "" {
+		return t.String()
+	}
+	return t.PkgPath() + "." + t.Name()
 }

@@ -2,117 +2,92 @@ package safepoint
 
 // The protocol
 //
-// A worker's word holds its phase and what others want of it (state.go). The owner
-// changes phase with one compare-and-swap while nobody wants anything, and under
-// its shard's lock otherwise. Everyone else changes the word only under that lock.
-// So all that is subtle is sequential, and a flag set under the lock freezes the
-// phase changes that it concerns until the lock is released. The one exception is a
-// registered worker's Leave, which can overtake a flag: see sweep.go.
+// Each worker has one atomic word, which is its phase and the requests made of it (state.go).
+// While there is no request, the worker's own goroutine changes phase with one compare-and-swap.
+// An operation makes a request by setting a flag in the word, under the lock of the worker's shard.
+// That makes the compare-and-swap fail, so the worker takes the same lock. All that is subtle is
+// therefore sequential, and happens in two functions. A worker that becomes safe calls arrive, which
+// tells the operations that wait for it. A worker that wants to run calls admit, which waits while
+// an operation holds it.
+//
+// A safe worker may become running without the lock only if it has a permit. A stop closes the
+// gate, so that no permit is granted, and revokes the permits that exist.
 //
 // Invariants, and what breaks without each:
 //
-//  1. A worker that is running or has a permit is on its shard's active list.
-//     Otherwise a stop would miss it. Nobody else is there for longer than one
-//     stop, which is why idle workers cost a stop nothing.
-//  2. A permit is granted only under the shard's lock with the gate open. An attempt
-//     closes the gate first, then takes each lock and revokes every permit, or
-//     leaves that to the worker's arrival.
-//     Otherwise a worker could slip in behind the scan.
-//  3. wantStop is set exactly while the worker has an unsettled debt, counted once
-//     in that debt's own attempt. Otherwise a late arrival could complete the next
-//     attempt while another worker runs.
-//  4. An attempt's count rises only from above zero: arming holds one count, and a
-//     child joins only while another is owed. Otherwise a worker could start after
-//     the operation has.
-//  5. An attempt is armed only when no debt of an earlier one is left: each was
-//     settled or forgiven. Otherwise a worker could owe two at once.
-//  6. A worker claimed by a handshake is safe and has wantVisit, and admit lets it
-//     go no further. Otherwise it could resume under its callback.
-//  7. A handshake's callback runs inside the synchronizer's own visitor worker, by
-//     whoever holds the visit token. Otherwise callbacks could overlap each other,
-//     or a stop's function.
-//  8. wantGrace is set only on a worker that is inside, and is cleared in Quiescent or
-//     before its next stay. Otherwise a newcomer could prolong a grace period.
+//  1. A worker that is running or has a permit is on its shard's active list. Otherwise a stop
+//     would miss it. A stop moves every other worker off that list, which is why idle workers
+//     cost later stops nothing.
+//  2. A permit is granted only under the shard's lock with the gate open. An attempt closes the
+//     gate first. It then takes each lock, and revokes the permit of each safe worker; a running
+//     worker loses its permit when it arrives. Otherwise a worker could slip in behind the scan.
 //
-// Locks nest in this order: the scheduler's, a stop's, a shard's, then a round's or
-// a handshake's. No foreign code runs under any of them.
+// The invariants of each operation are at the head of attempt.go, handshake.go and quiesce.go.
+//
+// Locks nest in this order: the scheduler's, a stop's, a shard's, then a wait set's or a
+// handshake's. No foreign code runs under any of them.
 
 import (
 	"context"
 
 	"github.com/fermata-go/fermata/internal/sched/explore"
+	"github.com/fermata-go/fermata/internal/sched/list"
+	"github.com/fermata-go/fermata/internal/sys/percpu"
 )
 
-// suspend makes a running worker safe, in a phase that is inside.
-func (w *Worker) suspend(phase uint32) {
-	w.noteWait()
-	explore.Yield()
-	// A task gives up its permit with its slot, so that a stop never scans the queue.
-	if old := w.word.Load(); old&pollMask != 0 || w.task != nil || !w.word.CompareAndSwap(old, old|phase) {
-		w.arrive(phase)
-	}
-}
-
-// arrive moves the worker to a safe phase under its shard's lock, and gives every
-// operation that waits for that what it is owed.
+// arrive moves the worker to a safe phase, and tells the operations that wait for that.
 func (w *Worker) arrive(phase uint32) {
-	w.shard.mu.Lock()
-	w.answer()
-	if d := w.owes; d != nil {
-		d.settleHere()
-	}
-	w.payAndUnlock(phase)
-}
-
-// payAndUnlock is the part of an arrival that any goroutine can do. It is called with
-// the shard's lock, once any debt to an attempt is settled.
-func (w *Worker) payAndUnlock(phase uint32) {
 	sh := w.shard
+	sh.mu.Lock()
+	w.emitSamples()
 	word := w.word.Load()&^(phaseMask|permit|wantStop|wantCheck) | phase
-	owed := w.owes
-	w.owes = nil
-	var graces []*debt
+	attempt := w.attempt
+	if attempt != nil {
+		w.arrival.markArrivedHere()
+		w.attempt, w.arrival = nil, nil
+	}
+	var graces []*graceWait
 	if !isInside(word) {
 		graces, w.graces = w.graces, nil
 		word &^= wantGrace
 	}
 	explore.Yield()
-	w.word.Store(sh.file(w, word))
-	w.announceSafe()
+	w.word.Store(sh.place(w, word))
+	w.tellHandshakes()
 	sh.mu.Unlock()
 
+	// The last arrival may arm the next attempt, which takes every shard's lock.
 	explore.Yield()
-	if owed != nil {
-		owed.round.attempt.pay(owed)
+	if attempt != nil {
+		attempt.countArrival()
 	}
-	payGraces(graces)
+	endGraceWaits(graces)
 }
 
 // resume makes a safe worker that is inside run again, however long that takes.
 func (w *Worker) resume() {
 	if !w.resumeQuickly() {
-		_ = w.admit(w.ctx, nil) // fails only when told to give up
+		_ = w.admit(w.ctx, nil) // it cannot fail without a limit
 	}
 }
 
+// resumeQuickly makes a safe worker run if that needs no lock, and reports whether it did.
 func (w *Worker) resumeQuickly() bool {
 	explore.Yield()
 	old := w.word.Load()
 	return old&(permit|wantVisit) == permit && w.word.CompareAndSwap(old, old&^phaseMask)
 }
 
-// admit makes a safe worker run, once no operation holds it. ctx is that of the
-// worker's stay inside. If limit is not nil, its end is the end of the wait.
+// admit makes a safe worker run, once no operation holds it. ctx is the context that the worker
+// enters or has entered with. If limit is not nil and ends first, admit returns its error.
 func (w *Worker) admit(ctx, limit context.Context) error {
-	var giveUp <-chan struct{}
-	// A worker offers itself only to the handshakes that it finds on arrival, or a
-	// stream of them could hold it for ever.
-	offers := unknownOffers
+	offersLeft := offersNotCounted
 	for {
-		stop, visit := w.tryAdmit(ctx, &offers)
-		if stop == nil && visit == nil {
+		result := w.tryAdmit(ctx, &offersLeft)
+		if result.admitted {
 			return nil
 		}
+		var giveUp <-chan struct{}
 		if limit != nil {
 			giveUp = limit.Done()
 		}
@@ -120,10 +95,10 @@ func (w *Worker) admit(ctx, limit context.Context) error {
 			w.task.Held(true)
 		}
 		var released bool
-		if stop != nil {
-			released = stop.hold(ctx, w, giveUp)
+		if result.attempt != nil {
+			released = result.attempt.hold(ctx, w, giveUp)
 		} else {
-			released = w.awaitVisit(visit, giveUp)
+			released = w.awaitVisit(result.visitDone, giveUp)
 		}
 		if w.task != nil {
 			w.task.Held(false)
@@ -134,102 +109,146 @@ func (w *Worker) admit(ctx, limit context.Context) error {
 	}
 }
 
-const unknownOffers = -1
+// An admission is the result of tryAdmit. If the caller said that it would wait, exactly one field is set.
+type admission struct {
+	admitted  bool            // the worker is running
+	attempt   *attempt        // the worker must call this attempt's hold
+	visitDone <-chan struct{} // the worker must call awaitVisit with this
+}
 
-// tryAdmit makes the worker run and returns nils, or returns what it must wait for:
-// an attempt that now counts it as held, or the end of a handshake's callback.
-// With nil offers the caller will not wait, and so nothing expects it to.
-func (w *Worker) tryAdmit(ctx context.Context, offers *int) (stop *attempt, visit <-chan struct{}) {
+// tryAdmit makes a safe worker run, or says what holds it. offersLeft is as for offerVisit.
+// It is nil if the caller will not wait, and then no operation counts the worker as held.
+func (w *Worker) tryAdmit(ctx context.Context, offersLeft *int) admission {
 	s, sh := w.s, w.shard
 	for {
 		a := s.gate.Load()
-		excused := a != nil && s.runningAncestor(ctx) != nil
+		ancestorRuns := a != nil && s.runningAncestor(ctx) != nil // ctx is foreign code, so no lock yet
 		sh.mu.Lock()
-		if visit = w.visitToWaitFor(offers); visit != nil {
+		visitDone, heldForVisit := w.offerVisit(offersLeft)
+		if heldForVisit {
 			sh.mu.Unlock()
-			return nil, visit
+			return admission{visitDone: visitDone}
 		}
 		word := w.word.Load() &^ (phaseMask | permit)
 		explore.Yield()
 		switch gate := s.gate.Load(); {
 		case gate == nil:
 			word |= permit
-		case gate == a && excused && a.join(w):
+		case gate == a && ancestorRuns && a.expectChild(w):
 			word |= wantStop
-		case gate == a && (offers == nil || a.stop.countHeld()):
-			w.announceSafe()
+		case gate == a && (offersLeft == nil || a.stop.countHeld()):
+			w.tellHandshakes()
 			sh.mu.Unlock()
-			return a, nil
+			return admission{attempt: a}
 		default: // the gate has changed
 			sh.mu.Unlock()
 			continue
 		}
 		explore.Yield()
-		w.word.Store(sh.file(w, word))
+		w.word.Store(sh.place(w, word))
 		sh.mu.Unlock()
-		if s.yielding.Load() > 0 {
-			w.fuel = 0
+		if s.yieldRequests.Load() > 0 {
+			w.countdown = 0
 		}
-		return nil, nil
+		return admission{admitted: true}
 	}
 }
 
-// flagIfRunning sets flags on a worker of the active list if it is running. Otherwise it takes
-// the worker's permit, and moves it off that list. The caller holds the shard's lock.
-func (w *Worker) flagIfRunning(flags uint32) bool {
-	for {
-		old := w.word.Load()
-		word := old &^ permit
-		if old&phaseMask == running {
-			word = old | flags
+// maxSpare is how many workers a shard keeps for later Runs. It covers a service's
+// usual number of requests in flight; the workers of a larger burst are let go.
+const maxSpare = 256
+
+// A shard is a share of a synchronizer's workers. Each worker that is not closed is on
+// one list, so that an operation reads only the workers that can concern it.
+type shard struct {
+	mu     explore.Mutex
+	active list.List[Worker] // running, or with a permit: a stop reads these
+	parked list.List[Worker] // inside and safe, with no permit: a grace period reads these too
+	idle   list.List[Worker] // outside, with no permit
+	spare  list.List[Worker] // pooled, and in no processor's cache
+	_      [percpu.CacheLine]byte
+}
+
+// place puts w on the list that word calls for, and returns the word that w should have:
+// a Run's worker that cannot be used again is closed. It needs mu.
+func (sh *shard) place(w *Worker, word uint32) uint32 {
+	phase := word & phaseMask
+	isSpare := phase == pooled && word&uncached != 0
+	switch {
+	case phase == running || word&permit != 0:
+		if !sh.active.Holds(&w.link) {
+			sh.active.PushBack(&w.link)
 		}
+	case isInside(word):
+		sh.parked.PushBack(&w.link)
+	case phase == closed, phase == pooled && word&exposed != 0, isSpare && sh.spare.Len() >= maxSpare:
+		w.link.Remove()
+		return word&^phaseMask | closed
+	case isSpare:
+		sh.spare.PushBack(&w.link)
+	default:
+		sh.idle.PushBack(&w.link)
+	}
+	return word
+}
+
+// flagIf sets flags in w's word if the word satisfies ok, and reports whether it did.
+// It needs the shard's lock.
+func (w *Worker) flagIf(ok func(word uint32) bool, flags uint32) bool {
+	for old := w.word.Load(); ok(old); old = w.word.Load() {
 		explore.Yield()
-		if !w.word.CompareAndSwap(old, word) {
-			continue
-		}
-		if old&phaseMask != running {
-			w.shard.file(w, word)
-		}
-		return old&phaseMask == running
-	}
-}
-
-// demand makes a worker of the active list owe the attempt its arrival if it is running.
-// Its arrival takes its permit. The caller holds the shard's lock.
-func (a *attempt) demand(w *Worker) {
-	if w.owes == nil && w.flagIfRunning(wantStop) { // one that owes has just joined
-		a.pending.Add(1)
-		w.owes = a.add(w, 0)
-	}
-}
-
-// join counts a worker that is let in during the attempt, unless that is decided.
-// The caller holds the shard's lock.
-func (a *attempt) join(w *Worker) bool {
-	for n := a.pending.Load(); n > 0 && n&abandoned == 0; n = a.pending.Load() {
-		explore.Yield()
-		if a.pending.CompareAndSwap(n, n+1) {
-			w.owes = a.add(w, a.now())
+		if w.word.CompareAndSwap(old, old|flags) {
 			return true
 		}
 	}
 	return false
 }
 
-// forgive cancels the debts of an attempt that nobody waits for any more.
-func (a *attempt) forgive() {
-	// A child that has been counted makes its debt before it lets go of its shard.
-	for i := range a.s.shards {
-		a.s.shards[i].mu.Lock()
-		a.s.shards[i].mu.Unlock() //nolint:staticcheck // a barrier
-	}
-	for _, d := range a.owing() {
-		w := d.worker
-		w.shard.mu.Lock()
-		if w.owes == d {
-			w.owes = nil
-			w.word.And(^wantStop)
+// flagOrRevoke sets flags on a worker of the active list and reports true, if the worker is
+// running. Otherwise it revokes the worker's permit, and moves the worker off that list.
+// It needs the shard's lock.
+func (w *Worker) flagOrRevoke(flags uint32) (flagged bool) {
+	for {
+		old := w.word.Load()
+		explore.Yield()
+		if isRunning(old) {
+			if w.word.CompareAndSwap(old, old|flags) {
+				return true
+			}
+		} else if w.word.CompareAndSwap(old, old&^permit) {
+			w.shard.place(w, old&^permit)
+			return false
 		}
-		w.shard.mu.Unlock()
+	}
+}
+
+// expose prepares a worker to be handed to user code, and sets flags on it. It reports
+// false if the worker has ended. It needs the shard's lock.
+func (w *Worker) expose(flags uint32) bool {
+	if w.transient {
+		flags |= exposed
+	}
+	return w.flagIf(isAlive, flags)
+}
+
+// lockEachShard yields the shards in turn, each with its lock taken.
+func (s *Synchronizer) lockEachShard(yield func(*shard) bool) {
+	for i, more := 0, true; more && i < len(s.shards); i++ {
+		s.shards[i].mu.Lock()
+		more = yield(&s.shards[i])
+		s.shards[i].mu.Unlock()
+	}
+}
+
+// eachWorker calls fn, under the shard's lock, for each of the user's workers that may be alive.
+func (s *Synchronizer) eachWorker(fn func(*Worker)) {
+	for sh := range s.lockEachShard {
+		for _, l := range []*list.List[Worker]{&sh.active, &sh.parked, &sh.idle} {
+			for w := range l.All() {
+				if w != s.visitor {
+					fn(w)
+				}
+			}
+		}
 	}
 }

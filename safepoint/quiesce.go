@@ -9,50 +9,62 @@ import (
 	"github.com/fermata-go/fermata/internal/sched/explore"
 	"github.com/fermata-go/fermata/internal/sched/list"
 	"github.com/fermata-go/fermata/internal/sys/clock"
-	"github.com/fermata-go/fermata/internal/sys/label"
 )
 
-// A grace is a wait for the workers that were inside when it began.
+// Grace periods
+//
+// A grace period flags each worker that is inside, and counts those workers down as they leave or call
+// Quiescent. It holds no worker and takes no token, so any number of grace periods can overlap anything.
+//
+// Invariant: wantGrace is set only on a worker that is inside, and is cleared when the worker leaves
+// or calls Quiescent. Otherwise a later entry could prolong a grace period.
+
+// A grace is one call of Quiesce or AfterQuiesce.
 type grace struct {
 	operation
-	round
-	elapsed  func() // called once, by whoever pays the last debt; it must not wait
-	deferred bool   // it is an AfterQuiesce
+	waitSet
+	onElapsed func() // called once, by the goroutine that counts the last worker; it must not wait
+}
+
+// A graceWait is one grace period's wait for one worker.
+type graceWait struct {
+	arrival
+	grace *grace
 }
 
 func (s *Synchronizer) newGrace(ctx context.Context, name string) *grace {
 	g := new(grace)
 	g.init(ctx, s, catalog.KindQuiesce, name)
-	g.round.s, g.grace, g.began = s, g, g.requested
-	g.pending.Store(1)
+	g.op, g.began = &g.operation, g.requested
 	return g
 }
 
-// begin makes each worker that is inside owe its leaving, and reports whether any does.
+// begin flags each worker that is inside. It reports whether there are any left to wait for;
+// if there are none, it is for the caller to end the grace period.
 func (g *grace) begin() bool {
-	s := g.round.s
-	for i := range s.shards {
-		sh := &s.shards[i]
-		sh.mu.Lock()
+	g.remaining.Store(1)
+	for sh := range g.s.lockEachShard {
 		for _, l := range []*list.List[Worker]{&sh.active, &sh.parked} {
 			for w := range l.All() {
 				if w.flagIf(isInside, wantGrace) {
-					g.pending.Add(1)
-					w.graces = append(w.graces, g.add(w, 0))
+					wait := &graceWait{grace: g}
+					g.remaining.Add(1)
+					g.add(&wait.arrival, w)
+					w.graces = append(w.graces, wait)
 				}
 			}
 		}
-		sh.mu.Unlock()
 	}
 	explore.Yield()
-	return g.pending.Add(-1) != 0
+	return g.remaining.Add(-1) != 0
 }
 
-func payGraces(debts []*debt) {
-	for _, d := range debts {
-		d.settle()
-		if g := d.round.grace; g.pending.Add(-1) == 0 {
-			g.elapsed()
+// endGraceWaits tells grace periods that a worker has left or is quiescent. The caller must have no lock.
+func endGraceWaits(waits []*graceWait) {
+	for _, wait := range waits {
+		wait.markArrived()
+		if wait.grace.remaining.Add(-1) == 0 {
+			wait.grace.onElapsed()
 		}
 	}
 }
@@ -67,34 +79,37 @@ func payGraces(debts []*debt) {
 func (s *Synchronizer) Quiesce(ctx context.Context, name string) (err error) {
 	g := s.newGrace(ctx, name)
 	defer func() { g.finish(0, clock.Now(), err) }()
-	if err := g.refusal(); err != nil {
+	err = g.refusal()
+	if err != nil {
 		return err
 	}
 	done := make(chan struct{})
-	g.elapsed = func() { close(done) }
+	g.onElapsed = func() { close(done) }
 	if !g.begin() || g.spin() {
 		return nil
 	}
 	defer g.end()
-	g.watch(g.captureDelay())
+	g.watchStragglers()
 	select {
 	case <-done:
 		return nil
 	case <-g.limit().Done():
 	}
 	stragglers := g.stragglers()
-	if len(stragglers) == 0 { // each has settled, if not yet paid
+	if len(stragglers) == 0 { // each has arrived, though it may not have been counted yet
 		return nil
 	}
 	g.withdraw()
-	return g.stall(g.limit().Err(), stragglers, "")
+	return g.giveUp(g.limit().Err(), stragglers, "")
 }
 
+// withdraw stops waiting for the workers that are still inside.
 func (g *grace) withdraw() {
-	for _, d := range g.owing() {
+	for _, d := range g.delays(delay.pending) {
 		w := d.worker
 		w.shard.mu.Lock()
-		if w.graces = slices.DeleteFunc(w.graces, func(other *debt) bool { return other == d }); len(w.graces) == 0 {
+		w.graces = slices.DeleteFunc(w.graces, func(wait *graceWait) bool { return wait.grace == g })
+		if len(w.graces) == 0 {
 			w.word.And(^wantGrace)
 		}
 		w.shard.mu.Unlock()
@@ -104,14 +119,15 @@ func (g *grace) withdraw() {
 // AfterQuiesce calls fn once, on a new goroutine, when a Quiesce called now would
 // return nil. It does not wait, and may be called from inside a worker or a stop.
 //
-// It never gives up. If fn is still waiting after the synchronizer's timeout, that
-// is reported as a stall, of one such function in each timeout; see also [Synchronizer.PendingQuiesce].
+// It never gives up. If fn is still waiting after the synchronizer's timeout, that is reported
+// as a stall, for at most one function in each timeout. See also [Synchronizer.PendingQuiesce].
 func (s *Synchronizer) AfterQuiesce(name string, fn func()) {
 	if fn == nil {
 		panic("safepoint: AfterQuiesce with a nil function")
 	}
 	g := s.newGrace(context.Background(), name)
-	g.elapsed = func() {
+	g.deferred = true
+	g.onElapsed = func() {
 		end := clock.Now()
 		go func() {
 			g.end()
@@ -119,39 +135,31 @@ func (s *Synchronizer) AfterQuiesce(name string, fn func()) {
 			fn()
 		}()
 	}
-	g.deferred = true
-	g.list()
-	if !g.begin() {
-		g.elapsed()
-		return
+	g.publish()
+	if g.begin() {
+		g.after(s.config.timeout, g.reportOverdue)
+	} else {
+		g.onElapsed()
 	}
-	g.after(s.timeout, g.reportOverdue)
-	g.sweep()
 }
 
-// reportOverdue reports one function in each timeout, since one stuck worker pins them all.
+// reportOverdue reports an AfterQuiesce that is still waiting, unless another was reported
+// within the timeout: one stuck worker delays them all.
 func (g *grace) reportOverdue() {
-	s := g.round.s
-	s.waits.mu.Lock()
-	due := s.waits.reported.IsZero() || time.Since(s.waits.reported) >= s.timeout
+	l := &g.s.inProgress
+	l.mu.Lock()
+	due := l.lastOverdue.IsZero() || time.Since(l.lastOverdue) >= g.s.config.timeout
 	if due {
-		s.waits.reported = time.Now()
+		l.lastOverdue = time.Now()
 	}
-	s.waits.mu.Unlock()
+	l.mu.Unlock()
 	if !due {
 		return
 	}
-	s.camera.request(func() *shot {
-		look := g.shot()
-		if look == nil {
-			return nil
+	g.captureStacksThen(func() {
+		if stragglers := g.stragglers(); len(stragglers) > 0 {
+			g.s.report(g.stallError(context.DeadlineExceeded, stragglers, ""))
 		}
-		return &shot{look.taken, func(snapshot *label.Snapshot) {
-			look.develop(snapshot)
-			if stragglers := g.stragglers(); len(stragglers) > 0 {
-				_ = g.complain(context.DeadlineExceeded, stragglers, "") // the wait goes on
-			}
-		}}
 	})
 }
 
@@ -159,19 +167,19 @@ func (g *grace) reportOverdue() {
 type Pending struct {
 	Name    string
 	Waited  time.Duration
-	Workers []string // the names of those that it waits for
+	Workers []string // the names of the workers that it waits for
 }
 
 // PendingQuiesce lists the AfterQuiesce functions that are still waiting, oldest first.
 func (s *Synchronizer) PendingQuiesce() []Pending {
+	s.mustNotBeZero()
 	var pending []Pending
-	for _, r := range s.waits.all() {
-		g := r.grace
-		if g == nil || !g.deferred {
+	for _, set := range s.inProgress.all() {
+		if !set.op.deferred {
 			continue
 		}
-		p := Pending{Name: g.name, Waited: time.Since(g.requested)}
-		for _, d := range g.owing() {
+		p := Pending{Name: set.op.name, Waited: time.Since(set.op.requested)}
+		for _, d := range set.delays(delay.pending) {
 			p.Workers = append(p.Workers, d.name)
 		}
 		if len(p.Workers) > 0 {
@@ -181,16 +189,17 @@ func (s *Synchronizer) PendingQuiesce() []Pending {
 	return pending
 }
 
-// Quiescent declares that the worker holds on to nothing it read earlier, so that
+// Quiescent declares that the worker no longer uses anything that it read earlier, so that
 // grace periods need not wait for it to leave. It is not a safe point, and costs
 // one load when none is waiting.
 func (w *Worker) Quiescent() {
-	if w.word.Load()&(phaseMask|wantGrace) != 0 {
+	if w.word.Load()&(phaseMask|wantGrace|permit) != running|permit {
 		w.quiescent()
 	}
 }
 
 func (w *Worker) quiescent() {
+	w.mustNotBeZero()
 	if !isInside(w.word.Load()) {
 		w.misuse("Quiescent")
 	}
@@ -199,5 +208,5 @@ func (w *Worker) quiescent() {
 	w.graces = nil
 	w.word.And(^wantGrace)
 	w.shard.mu.Unlock()
-	payGraces(graces)
+	endGraceWaits(graces)
 }

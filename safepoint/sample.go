@@ -9,13 +9,12 @@ import (
 	"github.com/fermata-go/fermata/internal/sys/stack"
 )
 
-// Wall-clock samples are taken by the lightest of handshakes. A running worker is asked,
-// and answers for itself at its next safe point without being held; so the sample shows
-// that safe point, and says how long it was waited for. A safe worker left its stack
-// behind when it began to wait.
+// Wall-clock samples hold no worker. The sampler asks a running worker for a sample, and the worker
+// emits it at its next safe point. So the sample shows that safe point, and stands for the time until
+// then. A safe worker saved its stack when it began to wait, and the sampler emits that.
 
-// waitersPerShard bounds the safe workers that one round of sampling looks at. They take
-// turns, and each sample stands for as many as it was chosen from.
+// waitersPerShard bounds the safe workers that are sampled in each period. They take
+// turns, and each sample also stands for the workers that were passed over.
 const waitersPerShard = 4
 
 var wallSamples catalog.Type[catalog.WallFields]
@@ -29,12 +28,12 @@ type wallSampler struct {
 	last clock.Ticks
 }
 
-// A question is a sampler's, to a running worker. It is guarded by the shard's lock.
-type question struct {
+// A sampleRequest asks a running worker for a sample. It is guarded by the shard's lock.
+type sampleRequest struct {
 	sampler *wallSampler
 	emit    catalog.Emit[catalog.WallFields]
 	asked   clock.Ticks
-	time    time.Duration // that the answer stands for, which grows while it is awaited
+	time    time.Duration // that the sample stands for, which grows until it is emitted
 }
 
 func openWallSampler() catalog.Source[catalog.WallFields] {
@@ -42,23 +41,23 @@ func openWallSampler() catalog.Source[catalog.WallFields] {
 	return func(emit catalog.Emit[catalog.WallFields], last bool) {
 		now := clock.Now()
 		elapsed := clock.Current().Duration(now - ws.last)
-		if ws.emit, ws.last = emit, now; last {
+		ws.emit, ws.last = emit, now
+		if last {
 			return
 		}
 		for s := range synchronizers.All() {
-			for i := range s.shards {
-				ws.sample(&s.shards[i], now, elapsed)
+			for sh := range s.lockEachShard {
+				ws.sample(sh, now, elapsed)
 			}
 		}
 	}
 }
 
+// sample needs the shard's lock.
 func (ws *wallSampler) sample(sh *shard, now clock.Ticks, elapsed time.Duration) {
-	sh.mu.Lock()
-	defer sh.mu.Unlock()
 	for w := range sh.active.All() {
-		// A safe one goes to the list that is sampled in turns, and is not looked at again here.
-		if w.flagIfRunning(wantCheck) {
+		// A safe worker moves to the parked list, which is sampled in turns below.
+		if w.flagOrRevoke(wantCheck) {
 			ws.ask(w, now, elapsed)
 		}
 	}
@@ -71,35 +70,36 @@ func (ws *wallSampler) sample(sh *shard, now clock.Ticks, elapsed time.Duration)
 	}
 }
 
+// ask requests a sample of a running worker, or adds to a request that is pending. It needs the shard's lock.
 func (ws *wallSampler) ask(w *Worker, now clock.Ticks, elapsed time.Duration) {
-	for i := range w.questions {
-		if q := &w.questions[i]; q.sampler == ws {
-			q.time += elapsed
+	for i := range w.sampleRequests {
+		if request := &w.sampleRequests[i]; request.sampler == ws {
+			request.time += elapsed
 			return
 		}
 	}
-	w.questions = append(w.questions, question{ws, ws.emit, now, elapsed})
+	w.sampleRequests = append(w.sampleRequests, sampleRequest{ws, ws.emit, now, elapsed})
 }
 
 func (w *Worker) wallFields(state State, d time.Duration) catalog.WallFields {
-	return catalog.WallFields{Worker: w.name, WorkerID: uint64(w.tag.ID), State: state.String(), Time: d}
+	return catalog.WallFields{Worker: w.Name(), WorkerID: w.id(), State: state.String(), Time: d}
 }
 
-// answer gives samplers the stack of a worker at a safe point. The caller holds the shard's lock.
-func (w *Worker) answer() {
-	if len(w.questions) == 0 {
+// emitSamples answers the samplers' requests with the calling goroutine's stack. It needs the shard's lock.
+func (w *Worker) emitSamples() {
+	if len(w.sampleRequests) == 0 {
 		return
 	}
 	here, now := stack.Here(), clock.Now()
-	for _, q := range w.questions {
-		q.emit(q.asked, now, here, w.wallFields(StateRunnable, q.time))
+	for _, request := range w.sampleRequests {
+		request.emit(request.asked, now, here, w.wallFields(StateRunnable, request.time))
 	}
-	clear(w.questions)
-	w.questions = w.questions[:0]
+	clear(w.sampleRequests)
+	w.sampleRequests = w.sampleRequests[:0]
 }
 
-// noteWait leaves behind the stack of a worker that is about to be safe, if it may be sampled.
-func (w *Worker) noteWait() {
+// saveWaitStack saves the stack of a worker that is about to be safe, if it may be sampled.
+func (w *Worker) saveWaitStack() {
 	if wallSamples.Enabled() {
 		w.waitStack.Store(stack.Here())
 	} else if w.waitStack.Load() != nil {

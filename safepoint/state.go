@@ -24,56 +24,48 @@ func (s State) String() string {
 	return "State(" + strconv.Itoa(int(s)) + ")"
 }
 
-// A worker's word is one phase, in the top five bits, and any of the flags. The top
-// three are its State with the last bit flipped, which makes running zero.
+// A worker's word is one phase, in the top five bits, and any of the flags below. The top
+// three bits are its State with the last bit flipped, so that running is zero.
 const (
 	running  = uint32(StateRunnable^1) << stateShift     // inside, and may touch guarded state
 	waiting  = uint32(StateWaiting^1) << stateShift      // inside and safe: held, queued, yielding or in Blocking
 	locking  = uint32(StateBlocked^1) << stateShift      // inside and safe, in Lock
 	sleeping = uint32(StateTimedWaiting^1) << stateShift // inside and safe, in Sleep
-	fresh    = uint32(StateNew^1)<<stateShift | out      // has never been inside
-	outside  = waiting | out
-	closed   = uint32(StateTerminated^1)<<stateShift | out // for good
-	pooled   = closed | 1<<27                              // between two Runs
+	fresh    = uint32(StateNew^1)<<stateShift | outBit   // has never been inside
+	outside  = waiting | outBit
+	closed   = uint32(StateTerminated^1)<<stateShift | outBit // for good
+	pooled   = closed | 1<<27                                 // between two Runs
 
 	stateShift        = 29
-	out        uint32 = 1 << 28
+	outBit     uint32 = 1 << 28
 	stateMask  uint32 = 7 << stateShift
 	phaseMask  uint32 = 31 << 27
 )
 
-// The flags that a poll ignores add up to less than one poll's fuel.
+// The flags that Poll ignores. Together they are less than pollStep.
 const (
-	// permit lets the worker become running without its shard's lock.
-	permit uint32 = 1 << iota
-	// wantGrace: a grace period waits for the worker.
-	wantGrace
-	// reading: another goroutine is reading the name of a Run's worker.
-	reading
-	// seen: a Run's worker is known outside that Run, so it is never reused.
-	seen
-	// uncached: a Run's worker is in no processor's cache.
-	uncached
+	permit    uint32 = 1 << iota // the worker may become running without its shard's lock
+	wantGrace                    // a grace period waits for the worker
+	exposed                      // a Run's worker is known outside that Run, so it is never reused
+	uncached                     // a Run's worker is in no processor's cache
 
-	fuelPerPoll = 1 << iota
+	pollStep = 1 << iota // what each Poll subtracts from the worker's countdown
 )
 
-// Each flag that a poll answers is more than a full tank, and so is each safe phase. So
-// Poll tests for requests, misuse and the end of its countdown with one comparison.
-//
-// Leave or-s their byte with the first, so none of them is in permit's place there.
+// The requests, which Poll answers. A request bit, like a safe phase, exceeds any countdown.
+// So one comparison of the countdown with the word tests for requests, misuse and the countdown's end.
 const (
-	// wantStop: the worker owes an attempt its arrival.
-	wantStop uint32 = 1 << (17 + iota)
-	// wantVisit: a handshake has yet to finish with the worker.
-	wantVisit
-	// wantCheck: the scheduler wants the worker to look at the clock, or a sampler has a question.
-	wantCheck
+	wantStop  uint32 = 1 << (17 + iota) // an attempt waits for the worker
+	wantVisit                           // a handshake has yet to finish with the worker
+	wantCheck                           // the scheduler wants the worker to read the clock, or a sampler wants its stack
 
 	pollMask = phaseMask | wantStop | wantVisit | wantCheck
 
-	_ = wantStop - (maxBatch+1)*fuelPerPoll // does not compile if a tank could hold more
+	_ = wantStop - (maxBatch+1)*pollStep // does not compile if a countdown could reach a request bit
 )
 
-func isInside(word uint32) bool { return word&out == 0 }
-func isAlive(word uint32) bool  { return word&stateMask != closed&stateMask }
+func isRunning(word uint32) bool { return word&phaseMask == running }
+func isInside(word uint32) bool  { return word&outBit == 0 }
+func isAlive(word uint32) bool   { return word&stateMask != closed&stateMask }
+
+func stateOf(word uint32) State { return State(word>>stateShift ^ 1) }

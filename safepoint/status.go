@@ -4,9 +4,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/fermata-go/fermata/internal/event/catalog"
 	"github.com/fermata-go/fermata/internal/stats"
 	"github.com/fermata-go/fermata/internal/sys/clock"
 )
+
+// This file is what metrics and the live page read. Nothing in it changes a worker or an operation.
 
 var synchronizers stats.Set[Synchronizer]
 
@@ -20,21 +23,19 @@ func init() {
 	})
 }
 
-// reportWorkers lists those that are inside first, in case not all fit.
+// reportWorkers counts the workers, and lists those that are inside first, in case not all fit.
 func (s *Synchronizer) reportWorkers(status *stats.Status) {
 	var counts [StateTerminated + 1]int64
 	var outside []stats.Worker
 	s.eachWorker(func(w *Worker) {
 		word := w.word.Load()
-		counts[w.State()]++
+		counts[stateOf(word)]++
 		list := &status.Workers
 		if !isInside(word) {
 			list = &outside
 		}
 		if len(*list) < status.Limit && isAlive(word) {
-			if name, ok := w.readName(); ok {
-				*list = append(*list, stats.Worker{ID: uint64(w.tag.ID), Name: name, State: w.State().String()})
-			}
+			*list = append(*list, stats.Worker{ID: w.id(), Name: w.Name(), State: stateOf(word).String()})
 		}
 	})
 	status.Workers = append(status.Workers, outside[:min(len(outside), status.Limit-len(status.Workers))]...)
@@ -44,52 +45,55 @@ func (s *Synchronizer) reportWorkers(status *stats.Status) {
 }
 
 func (s *Synchronizer) reportOperations(status *stats.Status) {
-	add := func(op *operation, phase string, r *round) {
-		if len(status.Operations) >= status.Limit {
-			return
-		}
-		late := r.filter((*debt).blameworthy)
-		waitingFor := []string{}
-		for _, straggler := range describe(late[:min(len(late), maxStragglerEvents)]) {
-			waitingFor = append(waitingFor, straggler.String())
-		}
-		status.Operations = append(status.Operations, stats.Operation{
-			Kind: op.kind, Name: op.name, Phase: phase, Elapsed: time.Since(op.requested), WaitingFor: waitingFor,
-		})
-	}
 	if st := s.serving.Load(); st != nil {
-		a, phase := st.attempt(), "holding workers until the rest arrive"
-		if pending := a.pending.Load(); s.gate.Load() != a {
-			phase = "backing off, with nobody held"
-		} else if pending&^abandoned == 0 {
-			phase = "running, with the world stopped"
+		a := st.currentAttempt()
+		switch remaining := a.remaining.Load(); {
+		case s.gate.Load() != a:
+			a.report(status, "backing off, with nobody held")
+		case remaining&^abandoned == 0:
+			a.report(status, "running, with the world stopped")
+		default:
+			a.report(status, "holding workers until the rest arrive")
 		}
-		add(&st.operation, phase, &a.round)
 	}
-	for _, r := range s.waits.all() {
-		if r.grace != nil {
+	for _, set := range s.inProgress.all() {
+		if set.op.kind == catalog.KindQuiesce {
 			status.Graces++
-			add(&r.grace.operation, "waiting for workers to leave", r)
+			set.report(status, "waiting for workers to leave")
 		} else {
-			add(&r.handshake.operation, "visiting workers", r)
+			set.report(status, "visiting workers")
 		}
 	}
 }
 
-// recentStops is a ring of a synchronizer's latest.
+// report adds the set's operation to status, if there is room.
+func (set *waitSet) report(status *stats.Status, phase string) {
+	if len(status.Operations) >= status.Limit {
+		return
+	}
+	waitingFor := []string{}
+	for _, d := range longest(set.delays(delay.delaysOperation), maxStragglerEvents) {
+		waitingFor = append(waitingFor, d.straggler().String())
+	}
+	status.Operations = append(status.Operations, stats.Operation{
+		Kind: set.op.kind, Name: set.op.name, Phase: phase, Elapsed: time.Since(set.op.requested), WaitingFor: waitingFor,
+	})
+}
+
+// recentStops is a ring of a synchronizer's latest stops.
 type recentStops struct {
 	mu    sync.Mutex
 	stops [8]stats.Stop
 	count int
 }
 
-func (r *recentStops) add(st *stop, straggler string, failed bool) {
-	scale := clock.Current()
+func (r *recentStops) add(st *stop, failed bool) {
+	scale, first := clock.Current(), st.history.first
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.stops[r.count%len(r.stops)] = stats.Stop{
-		Start: st.first.began, Operation: st.name, Straggler: straggler, Failed: failed,
-		TimeToSafepoint: scale.Duration(st.start - st.first.armed), AtSafepoint: scale.Duration(st.released - st.start),
+		Start: first.began, Operation: st.name, Straggler: st.history.culprit(), Failed: failed,
+		TimeToSafepoint: scale.Duration(st.start - first.beganTicks), AtSafepoint: scale.Duration(st.released - st.start),
 	}
 	r.count++
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
+	"net/url"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -355,7 +357,8 @@ func TestTenThousandBusyWorkersOnTwoProcessors(t *testing.T) {
 	var asked atomic.Bool
 	for range n {
 		c.run("busy", func(w *worker) {
-			if <-start; !asked.Swap(true) {
+			<-start
+			if !asked.Swap(true) {
 				w.Blocking("stop", func() {
 					defer c.over.Store(true)
 					assert.NoError(t, s.StopTheWorld(testutil.Within(t, 5*time.Minute), "op", noneRuns(s, &c.over)))
@@ -379,5 +382,28 @@ func noneRuns(s *safepoint.Synchronizer, done *atomic.Bool) func(context.Context
 			}
 		}
 		return nil
+	}
+}
+
+type namedError struct{ error }
+
+func (namedError) ErrorType() string { return "named" }
+
+func TestAnOperationsErrorType(t *testing.T) {
+	plain := errors.New("plain")
+	for want, errs := range map[string][]error{
+		"*errors.errorString": {plain, fmt.Errorf("wrapped: %w", errors.Join(plain))},
+		"*errors.joinError":   {errors.Join(plain, plain)},
+		"*fs.PathError":       {&fs.PathError{Err: plain}},
+		"net/url.EscapeError": {url.EscapeError("x")},
+		"named":               {namedError{plain}, &fs.PathError{Err: namedError{plain}}},
+	} {
+		t.Run(want, func(t *testing.T) {
+			log := testutil.Listen(t, "vm.operation")
+			for i, err := range errs {
+				require.Error(t, quiet().StopTheWorld(bg, "op", func(context.Context) error { return err }))
+				assert.Equal(t, want, testutil.Field[string](t, log.Events()[i], "error_type"))
+			}
+		})
 	}
 }

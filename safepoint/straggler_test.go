@@ -2,8 +2,10 @@ package safepoint_test
 
 import (
 	"context"
+	"math"
 	"net"
 	"runtime/pprof"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/fermata-go/fermata/internal/stats"
 	"github.com/fermata-go/fermata/internal/test/testutil"
 	"github.com/fermata-go/fermata/safepoint"
 )
@@ -309,5 +312,66 @@ func TestDump(t *testing.T) {
 		want["polling"], want["stuck"] = "runnable", "runnable"
 		assert.Equal(t, want, states(s.Dump()))
 		assert.Regexp(t, `worker "stuck" \[runnable\]:\n.*waitUndeclared\n\t.*helpers_test.go:\d+\n`, s.Dump().String())
+	})
+}
+
+// latestStop returns the live page's row for the named stop.
+func latestStop(t *testing.T, name string) stats.Stop {
+	stops := stats.Read(math.MaxInt).Stops
+	i := slices.IndexFunc(stops, func(stop stats.Stop) bool { return stop.Operation == name })
+	require.GreaterOrEqual(t, i, 0)
+	return stops[i]
+}
+
+func TestTheCulpritIsTheStragglerThatWasLateLongest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := quiet()
+		c, log := newCrew(t, s), testutil.Listen(t, "safepoint.straggler, worker.pause")
+		c.run("longest", func(*worker) { time.Sleep(100 * time.Millisecond) })
+		c.run("as long", func(*worker) { time.Sleep(100 * time.Millisecond) })
+		c.wg.Go(func() { // it is late for the second attempt, which waits for it
+			time.Sleep(50 * time.Millisecond)
+			c.run("last", func(w *worker) { time.Sleep(53 * time.Millisecond); w.Poll() })
+		})
+		require.NoError(t, s.StopTheWorld(bg, t.Name(), func(context.Context) error {
+			assert.Error(t, s.Run(testutil.Within(t, time.Millisecond), "gives up", func(*worker) error { return nil }))
+			return nil
+		}))
+		c.stop()
+		var stragglers []string
+		for _, e := range log.Events("safepoint.straggler") {
+			stragglers = append(stragglers, testutil.Field[string](t, e, "worker"))
+		}
+		assert.ElementsMatch(t, []string{"longest", "as long", "last"}, stragglers)
+		require.Len(t, log.Events("worker.pause"), 2)
+		for _, e := range log.Events("worker.pause") {
+			assert.Equal(t, "longest", testutil.Field[string](t, e, "straggler"))
+		}
+		assert.Equal(t, "longest", s.LastPause().Straggler)
+		assert.Equal(t, "longest", latestStop(t, t.Name()).Straggler)
+	})
+}
+
+func TestStragglersAreListedLongestFirstAndThenByWorkerID(t *testing.T) {
+	testutil.SetProcs(t, 4) // so that the shards' order is not that of the ids
+	synctest.Test(t, func(t *testing.T) {
+		s := quiet(safepoint.WithPatience(time.Second, time.Second))
+		c, child := newCrew(t, s), s.Register("child")
+		var last *worker
+		for _, name := range []string{"a", "b", "c", "d", "e"} {
+			last = s.Register(name)
+			require.NoError(t, last.Enter(bg))
+		}
+		c.wg.Go(func() {
+			time.Sleep(100 * time.Millisecond)
+			assert.NoError(t, child.Enter(last.Context()))
+		})
+		stall := stallOf(t, s.StopTheWorld(bg, t.Name(), nothing))
+		assert.Equal(t, []string{"a", "b", "c", "d", "e", "child"}, names(stall))
+		assert.Equal(t, "a, b, c and 3 more", s.LastPause().Straggler)
+		assert.Equal(t, "a", latestStop(t, t.Name()).Straggler)
+		assert.Equal(t, []string{"child", "a", "b", "c", "d", "e"}, names(stallOf(t, s.Quiesce(bg, "op"))))
+		pprof.SetGoroutineLabels(bg)
+		time.Sleep(time.Minute)
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/fermata-go/fermata/internal/event/catalog"
+	"github.com/fermata-go/fermata/internal/sched/explore"
 	"github.com/fermata-go/fermata/internal/sys/clock"
 	"github.com/fermata-go/fermata/internal/text"
 )
@@ -24,7 +25,8 @@ func (w *Worker) Blocking(what string, fn func()) {
 func (w *Worker) Sleep(ctx context.Context, d time.Duration) (err error) {
 	w.mustBeRunning("Sleep")
 	w.wait("sleep", sleeping, func() {
-		if err = ctx.Err(); err != nil {
+		err = ctx.Err()
+		if err != nil {
 			return
 		}
 		if ctx.Done() == nil {
@@ -42,6 +44,7 @@ func (w *Worker) Sleep(ctx context.Context, d time.Duration) (err error) {
 	return err
 }
 
+// wait is a declared wait: it calls fn with the worker in a safe phase, unless it is in Critical.
 func (w *Worker) wait(what string, phase uint32, fn func()) {
 	recorded := catalog.Block.Enabled()
 	if recorded {
@@ -54,13 +57,21 @@ func (w *Worker) wait(what string, phase uint32, fn func()) {
 	w.timeWait(what, recorded, fn)
 }
 
+// beginWait makes a running worker safe, in a phase that is inside. A task gives up its slot.
 func (w *Worker) beginWait(phase uint32) {
-	w.suspend(phase)
+	w.saveWaitStack()
+	explore.Yield()
+	// A task gives up its permit too, so that a stop never scans the tasks that are queued.
+	old := w.word.Load()
+	if old&pollMask != 0 || w.task != nil || !w.word.CompareAndSwap(old, old|phase) {
+		w.arrive(phase)
+	}
 	if w.task != nil {
 		w.task.Release()
 	}
 }
 
+// endWait undoes beginWait, however long that takes.
 func (w *Worker) endWait() {
 	if w.task == nil && w.resumeQuickly() {
 		return
@@ -74,6 +85,7 @@ func (w *Worker) endWait() {
 	w.resume()
 }
 
+// timeWait calls fn, and emits worker.block for the call if recorded is set.
 func (w *Worker) timeWait(what string, recorded bool, fn func()) {
 	if !recorded {
 		fn()
@@ -81,7 +93,7 @@ func (w *Worker) timeWait(what string, recorded bool, fn func()) {
 	}
 	start := clock.Now()
 	fn()
-	catalog.Block.Emit(w.ctx, start, clock.Now(), catalog.BlockFields{Worker: w.name, WorkerID: uint64(w.tag.ID), On: what})
+	catalog.Block.Emit(w.ctx, start, clock.Now(), catalog.BlockFields{Worker: w.Name(), WorkerID: w.id(), On: what})
 }
 
 // Lock is a safe point that then locks mu, with the worker safe while it waits.
@@ -102,8 +114,8 @@ func (w *Worker) Lock(mu sync.Locker) {
 	}
 }
 
-// contend waits for mu and returns running. If the worker could not run on at once
-// it has given mu up again, and reports false.
+// contend waits for mu with the worker safe, and returns with the worker running. If an
+// operation wants the worker when it gets mu, it unlocks mu before it is held, and reports false.
 func (w *Worker) contend(mu sync.Locker) (won bool) {
 	w.beginWait(locking)
 	hasSlot := w.task == nil
@@ -117,19 +129,35 @@ func (w *Worker) contend(mu sync.Locker) (won bool) {
 	}()
 	w.timeWait("lock", catalog.Block.Enabled(), mu.Lock)
 	if !hasSlot {
-		// A task keeps the mutex while it queues for a slot, or it might never have
-		// both at once; but not once an operation may want the mutex.
-		abort := w.s.interruption()
+		// A task keeps the mutex while it queues for a slot, or it might never have both
+		// at once. It stops queueing when an operation begins, which may want the mutex.
+		abort := w.s.nextHold()
 		hasSlot = w.s.gate.Load() == nil && w.word.Load()&wantVisit == 0 && w.task.Acquire(abort)
 	}
-	if hasSlot {
-		if won = w.resumeQuickly(); !won {
-			stop, visit := w.tryAdmit(w.ctx, nil)
-			won = stop == nil && visit == nil
-		}
-	}
+	won = hasSlot && (w.resumeQuickly() || w.tryAdmit(w.ctx, nil).admitted)
 	if !won {
 		mu.Unlock()
 	}
 	return won
+}
+
+// nextHold returns a channel that is closed when an operation next begins to hold workers.
+func (s *Synchronizer) nextHold() <-chan struct{} {
+	for {
+		if c := s.holdSignal.Load(); c != nil {
+			return *c
+		}
+		s.holdSignal.CompareAndSwap(nil, new(make(chan struct{})))
+	}
+}
+
+// signalHold closes the channel that nextHold has returned, if there is one.
+func (s *Synchronizer) signalHold() {
+	if s.holdSignal.Load() == nil {
+		return
+	}
+	c := s.holdSignal.Swap(nil)
+	if c != nil {
+		close(*c)
+	}
 }

@@ -9,68 +9,62 @@ import (
 	"github.com/fermata-go/fermata/internal/sched/explore"
 	"github.com/fermata-go/fermata/internal/sched/list"
 	"github.com/fermata-go/fermata/internal/sys/label"
-	"github.com/fermata-go/fermata/internal/sys/percpu"
 	"github.com/fermata-go/fermata/internal/sys/stack"
 )
 
 // A Worker is a goroutine's promise to touch guarded state only while running, and
 // to reach a safe point soon. One goroutine uses it at a time; only Name and State
 // may be called by others.
+//
+// Get one from [Synchronizer.Run] or [Synchronizer.Register]; the methods of a zero Worker panic.
 type Worker struct {
 	// What changes at each entry is at the front, and what seldom does at the back, so
 	// that neighbours in memory write to no cache line in common.
 	word atomic.Uint32 // see state.go and protocol.go
 
-	// The owner's.
+	// Written only by the goroutine that uses the worker, but for stayCtx.
 	depth     int32 // of Enter calls
-	fuel      int64 // what is left until the next look at the clock
-	critical  int32 // of Critical calls
+	countdown int64 // to the next slow poll, in steps of pollStep
+	critical  int32 // the depth of Critical calls
 	ctx       context.Context
-	lent      atomic.Pointer[workerContext] // made by Context, for this stay inside
-	task      sched.Task                    // nil unless it is a task
+	stayCtx   atomic.Pointer[workerContext] // made by Context, and dropped on leaving
+	task      sched.Task                    // nil unless the worker is a task's
 	tag       label.Tag
-	root      atomic.Pointer[stack.Stack] // where a registered worker last entered slowly
-	waitStack atomic.Pointer[stack.Stack] // where it became safe, while it may be sampled
+	root      atomic.Pointer[stack.Stack] // where a registered worker last called enterSlowly
+	waitStack atomic.Pointer[stack.Stack] // where the worker became safe, while it may be sampled
 	pace      pace
 
 	s         *Synchronizer
 	shard     *shard
-	name      string // changes only while pooled
-	transient bool   // it belongs to a Run
+	name      atomic.Pointer[string] // changes only while pooled
+	transient bool                   // the worker belongs to a Run
 
 	// Guarded by the shard's lock.
-	link      list.Link[Worker]
-	owes      *debt   // to an attempt
-	graces    []*debt // to grace periods
-	visits    visits
-	questions []question
+	link           list.Link[Worker]
+	attempt        *attempt // the attempt that waits for the worker, or nil
+	arrival        *arrival // the worker's entry in that attempt
+	graces         []*graceWait
+	visits         workerVisits
+	sampleRequests []sampleRequest
 }
 
 // Name returns the name that the worker was registered or run with.
 func (w *Worker) Name() string {
-	if !w.transient {
-		return w.name
-	}
-	w.shard.mu.Lock()
-	defer w.shard.mu.Unlock()
-	name, _ := w.readName()
-	return name
+	w.mustNotBeZero()
+	return *w.name.Load()
 }
 
-// readName reports false between two Runs. The caller holds the shard's lock.
-func (w *Worker) readName() (name string, ok bool) {
-	if !w.transient {
-		return w.name, true
-	}
-	if !w.flagIf(func(word uint32) bool { return word&phaseMask != pooled }, reading) {
-		return "", false
-	}
-	defer w.word.And(^reading)
-	return w.name, true
-}
+// id returns the worker_id of the worker's events.
+func (w *Worker) id() uint64 { return uint64(w.tag.ID) }
 
 // State returns what the worker is doing, in one load.
-func (w *Worker) State() State { return State(w.word.Load()>>stateShift ^ 1) }
+func (w *Worker) State() State {
+	word := w.word.Load()
+	if word == 0 {
+		w.mustNotBeZero()
+	}
+	return stateOf(word)
+}
 
 // Enter moves the worker inside, where it may touch guarded state. It waits while
 // an operation holds the worker, and fails if ctx ends first or already has. A
@@ -84,15 +78,18 @@ func (w *Worker) Enter(ctx context.Context) error {
 		return nil
 	}
 	if err := ctx.Err(); err != nil {
+		w.mustNotBeZero()
 		return err
 	}
 	if !w.tag.Fits(ctx) {
+		w.mustNotBeZero()
 		w.tag.Fit(ctx)
 	}
 	w.tag.Wear()
 	explore.Yield()
 	if !w.word.CompareAndSwap(outside|permit, running|permit) {
-		if err := w.enterSlowly(ctx); err != nil {
+		err := w.enterSlowly(ctx)
+		if err != nil {
 			return err
 		}
 	}
@@ -100,17 +97,16 @@ func (w *Worker) Enter(ctx context.Context) error {
 	return nil
 }
 
+// enterSlowly is the part of Enter for a worker that has no permit, or has a request.
 func (w *Worker) enterSlowly(ctx context.Context) error {
 	if w.transient || !isAlive(w.word.Load()) {
 		w.tag.Remove(ctx)
 		w.misuse("Enter")
 	}
-	w.catchUp()
 	w.root.Store(stack.RootHere())
 	err := w.s.nested(ctx)
 	if err == nil {
-		w.leaveFresh()
-		err = w.admit(ctx, ctx)
+		err = w.admitFromOutside(ctx, ctx)
 	}
 	if err != nil {
 		w.tag.Remove(ctx)
@@ -118,45 +114,38 @@ func (w *Worker) enterSlowly(ctx context.Context) error {
 	return err
 }
 
-// leaveFresh makes a new worker show as waiting if it is about to be held.
-func (w *Worker) leaveFresh() {
+// admitFromOutside is admit for a worker that may be fresh. If it is held, it shows as waiting.
+func (w *Worker) admitFromOutside(ctx, limit context.Context) error {
 	if word := w.word.Load(); word&phaseMask == fresh && (word&wantVisit != 0 || w.s.gate.Load() != nil) {
 		w.arrive(outside)
 	}
+	return w.admit(ctx, limit)
 }
 
 // Leave undoes an Enter. The outermost is a safe point, and never waits.
 func (w *Worker) Leave() { w.leave(outside) }
 
-// leave is Leave, or with the phase pooled the end of a Run. They are one function,
-// because each further call would add a tenth to their cost.
+// leave is Leave, or with the phase pooled the end of a Run.
 func (w *Worker) leave(phase uint32) {
-	if phase == outside && (w.depth != 1 || w.critical != 0 || w.transient || w.word.Load()&phaseMask != running) {
+	if phase == outside && (w.depth != 1 || w.critical != 0 || w.transient || !isRunning(w.word.Load())) {
 		w.leaveNested()
 		return
 	}
 	if w.tag.Worn() || w.tag.WornAmongOthers() {
 		w.tag.Remove(w.ctx)
 	}
-	if c := w.lent.Load(); c != nil {
+	if c := w.stayCtx.Load(); c != nil {
 		c.ended.Store(true)
-		w.lent.Store(nil)
+		w.stayCtx.Store(nil)
 	}
-	if w.depth, w.ctx = 0, nil; w.task != nil {
-		w.task = nil
-	}
+	w.depth, w.ctx, w.task = 0, nil, nil
 	explore.Yield()
-	if phase == outside && w.word.Load() == running|permit {
-		explore.Yield()
-		if percpu.FillTopByte(&w.word, outside) == byte(permit) { // which can miss a request: see sweep.go
-			return
-		}
-	} else if w.word.CompareAndSwap(running|permit, phase|permit) {
-		return
+	if !w.word.CompareAndSwap(running|permit, phase|permit) {
+		w.arrive(phase)
 	}
-	w.arrive(phase)
 }
 
+// leaveNested is a Leave that is not the outermost, or is misuse.
 func (w *Worker) leaveNested() {
 	if w.depth == 0 || w.depth == 1 && w.transient {
 		panic(fmt.Sprintf("safepoint: Leave without a matching Enter, on worker %q", w.Name()))
@@ -171,27 +160,53 @@ func (w *Worker) leaveNested() {
 // Close ends a registered worker, leaving first if it is inside. It never waits,
 // and may be called more than once.
 func (w *Worker) Close() {
+	w.mustNotBeZero()
 	if w.transient {
 		panic(fmt.Sprintf("safepoint: Close on worker %q, which ends with its Run", w.Name()))
 	}
 	if w.depth != 0 {
 		w.mustBeRunning("Close")
 		if w.critical != 0 {
-			panic(fmt.Sprintf("safepoint: Close inside Critical, on worker %q", w.name))
+			panic(fmt.Sprintf("safepoint: Close inside Critical, on worker %q", w.Name()))
 		}
 		w.depth = 1
 		w.Leave()
 	}
-	w.catchUp() // or this stack would answer for a stay that has ended
 	w.arrive(closed)
 }
 
+// Critical calls fn with no safe points: inside it Poll does nothing, and Blocking,
+// Sleep and Lock wait as a running worker. Use it to call code that polls while
+// guarded state is inconsistent. Operations wait for fn, so keep it short.
+func (w *Worker) Critical(fn func()) {
+	w.mustBeRunning("Critical")
+	w.critical++
+	defer func() { w.critical-- }()
+	fn()
+}
+
+// mustNotBeZero is called on the slow paths. A zero Worker has no permit, no countdown and no
+// fitted tag, so it takes one in every method, and the fast paths need no test of their own.
+func (w *Worker) mustNotBeZero() {
+	if w.s == nil {
+		panic("safepoint: use of a zero Worker: call safepoint.New, and get a worker from its Run or Register")
+	}
+}
+
 func (w *Worker) mustBeRunning(method string) {
-	if w.word.Load()&phaseMask != running {
+	if w.word.Load()&(phaseMask|permit) != running|permit {
+		w.mustBeRunningSlowly(method)
+	}
+}
+
+func (w *Worker) mustBeRunningSlowly(method string) {
+	w.mustNotBeZero()
+	if !isRunning(w.word.Load()) {
 		w.misuse(method)
 	}
 }
 
+// misuse panics because method was called in the wrong phase.
 func (w *Worker) misuse(method string) {
 	var why string
 	switch word := w.word.Load(); {

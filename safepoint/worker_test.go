@@ -3,8 +3,11 @@ package safepoint_test
 import (
 	"context"
 	"errors"
+	"reflect"
 	"runtime"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -12,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fermata-go/fermata/internal/stats"
 	"github.com/fermata-go/fermata/internal/test/testutil"
 	"github.com/fermata-go/fermata/safepoint"
 )
@@ -280,4 +284,63 @@ func TestABurstOfRunsIsGivenBack(t *testing.T) {
 		return len(collected) >= burst-300*runtime.GOMAXPROCS(0)
 	})
 	runtime.KeepAlive(s)
+}
+
+func TestEveryMethodOfAZeroValueSaysToCallNew(t *testing.T) {
+	for _, ctx := range []context.Context{bg, testutil.Cancelled()} {
+		for _, typ := range []reflect.Type{reflect.TypeFor[safepoint.Synchronizer](), reflect.TypeFor[worker]()} {
+			for method := range reflect.PointerTo(typ).Methods() {
+				if slices.Contains([]string{"AskForSample", "Word", "LastPause"}, method.Name) { // only tests have these
+					continue
+				}
+				args := []reflect.Value{reflect.New(typ)}
+				for _, in := range slices.Collect(method.Type.Ins())[1:] {
+					switch {
+					case in == reflect.TypeFor[context.Context]():
+						args = append(args, reflect.ValueOf(ctx))
+					case in.Kind() == reflect.Func:
+						args = append(args, reflect.MakeFunc(in, func([]reflect.Value) []reflect.Value { panic("it was called") }))
+					default:
+						args = append(args, reflect.Zero(in))
+					}
+				}
+				want := "zero " + typ.Name() + ": call safepoint.New"
+				assert.Contains(t, testutil.PanicText(func() { method.Func.Call(args) }), want, method.Name)
+			}
+		}
+	}
+}
+
+func TestRunsThatAlternateNamesDoNotAllocate(t *testing.T) {
+	s := quiet()
+	assert.Zero(t, testing.AllocsPerRun(1000, func() {
+		for _, name := range []string{"get", "put"} {
+			_ = s.Run(bg, name, func(*worker) error { return nil })
+		}
+	}))
+}
+
+func TestReadingTheStatusChangesNoWorker(t *testing.T) {
+	testutil.SetProcs(t, 2)
+	s := quiet()
+	c := newCrew(t, s)
+	var reads atomic.Int64
+	require.NoError(t, s.Run(bg, "w", func(w *worker) error {
+		before := w.Word()
+		c.repeat(func() {
+			stats.Read(1000)
+			for range 1000 {
+				_, _ = w.Name(), w.State()
+			}
+			reads.Add(1)
+		})
+		for changed := false; !changed && reads.Load() < 1000; {
+			changed = w.Word() != before
+			if changed {
+				t.Error("a read changed the worker's word")
+			}
+		}
+		c.stop()
+		return nil
+	}))
 }

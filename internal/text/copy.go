@@ -22,16 +22,24 @@ func Copy(name string) string {
 	if len(name) > maxShared {
 		return strings.Clone(name)
 	}
+	return *Share(name)
+}
+
+// Share is [Copy] for a name that is kept in an atomic pointer. Nobody may write through the result.
+func Share(name string) *string {
+	if len(name) > maxShared {
+		return new(strings.Clone(name))
+	}
 	index := maphash.String(seed, name) % uint64(len(recent))
 	first, second := &recent[index], &recent[index^1]
 	for _, place := range [...]*atomic.Pointer[string]{first, second} {
 		if own := place.Load(); own != nil && *own == name {
-			return *own
+			return own
 		}
 	}
 	own := strings.Clone(name)
 	if older := first.Swap(&own); older != nil {
 		second.Store(older)
 	}
-	return own
+	return &own
 }

@@ -9,9 +9,6 @@ import "sync"
 // Yield marks a point at which another goroutine's step could matter.
 func Yield() {}
 
-// BufferStore marks a store that a later load can overtake, and reports whether to act as if it had.
-func BufferStore() bool { return false }
-
 // A Mutex is a [sync.Mutex] for very short critical sections.
 type Mutex struct{ sync.Mutex }
 

@@ -30,13 +30,6 @@ func Begin(seed uint64) (end func()) {
 // Yield marks a point at which another goroutine's step could matter.
 func Yield() { yield() }
 
-// BufferStore lets others take a few steps before a store that a later load can overtake,
-// and reports whether to act as if it had.
-func BufferStore() bool {
-	time.Sleep(100 * time.Microsecond)
-	return true
-}
-
 func yield() (exploring bool) {
 	schedule.Lock()
 	r := schedule.random

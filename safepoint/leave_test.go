@@ -16,7 +16,7 @@ import (
 	"github.com/fermata-go/fermata/safepoint"
 )
 
-func TestALeaveThatOvertakesARequestStillAnswersIt(t *testing.T) {
+func TestALeaveAnswersEachOperation(t *testing.T) {
 	for name, operation := range map[string]func(*safepoint.Synchronizer, *worker) error{
 		"stop":      func(s *safepoint.Synchronizer, _ *worker) error { return s.StopTheWorld(bg, "op", nothing) },
 		"handshake": func(s *safepoint.Synchronizer, w *worker) error { return s.Handshake(bg, "op", w, func(*worker) {}) },
@@ -39,7 +39,8 @@ func TestALeaveThatOvertakesARequestStillAnswersIt(t *testing.T) {
 						start, result := time.Now(), make(chan error, 1)
 						go func() { result <- operation(s, w) }()
 						time.Sleep(after)
-						if w.LeaveOverRequests(); entersAgain {
+						w.Leave()
+						if entersAgain {
 							require.NoError(t, w.Enter(bg))
 							for len(result) == 0 && time.Since(start) < time.Minute {
 								time.Sleep(after)
@@ -73,35 +74,35 @@ var waits = map[string]func(ctx context.Context, s *safepoint.Synchronizer, w *w
 	},
 }
 
-// overtaker returns a worker that is inside, and leaves over its requests after d.
-func overtaker(t *testing.T, s *safepoint.Synchronizer, d time.Duration) *worker {
+// leavingWorker returns a worker that is inside, and leaves after d.
+func leavingWorker(t *testing.T, s *safepoint.Synchronizer, d time.Duration) *worker {
 	w, inside := s.Register("w"), make(chan struct{})
 	go func() {
 		assert.NoError(t, w.Enter(bg))
 		close(inside)
 		time.Sleep(d)
-		w.LeaveOverRequests()
+		w.Leave()
 	}()
 	<-inside
 	return w
 }
 
-func TestALeaveThatOvertakesARequestDoesNotFailTheAttempt(t *testing.T) {
+func TestALeaveWithinThePatienceDoesNotFailTheAttempt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := quiet()
 		p := newCrew(t, s).punctual("punctual")
-		overtaker(t, s, 1900*time.Microsecond)
+		leavingWorker(t, s, 1900*time.Microsecond)
 		require.NoError(t, s.StopTheWorld(bg, "op", func(context.Context) error { time.Sleep(beat); return nil }))
 		time.Sleep(beat)
 		assert.EqualValues(t, 1, p.holds.Load())
 	})
 }
 
-func TestALeaveThatOvertakesARequestIsNotBlamed(t *testing.T) {
+func TestAWorkerThatHasLeftIsNotAStraggler(t *testing.T) {
 	t.Run("quiesce", func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			s := quiet()
-			overtaker(t, s, 30*time.Millisecond)
+			leavingWorker(t, s, 30*time.Millisecond)
 			ctx, cancel := context.WithCancel(bg)
 			time.AfterFunc(40*time.Millisecond, cancel)
 			assert.NoError(t, s.Quiesce(ctx, "op"))
@@ -110,7 +111,7 @@ func TestALeaveThatOvertakesARequestIsNotBlamed(t *testing.T) {
 	t.Run("after quiesce", func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			s := safepoint.New(safepoint.OnStall(func(e *safepoint.StallError) { t.Error(e) }))
-			overtaker(t, s, 6*time.Second)
+			leavingWorker(t, s, 6*time.Second)
 			done := make(chan struct{})
 			s.AfterQuiesce("op", func() { close(done) })
 			<-done
@@ -118,7 +119,7 @@ func TestALeaveThatOvertakesARequestIsNotBlamed(t *testing.T) {
 	})
 }
 
-func TestCloseDoesNotAnswerASamplerForAStayThatHasEnded(t *testing.T) {
+func TestLeaveAnswersASamplerAndCloseDoesNot(t *testing.T) {
 	w := quiet().Register("w")
 	require.NoError(t, w.Enter(bg))
 	answers := 0
@@ -126,13 +127,12 @@ func TestCloseDoesNotAnswerASamplerForAStayThatHasEnded(t *testing.T) {
 	w.Poll()
 	require.Equal(t, 1, answers)
 	w.AskForSample(func() { answers++ })
-	w.LeaveOverRequests()
+	w.Leave()
+	require.Equal(t, 2, answers)
 	w.Close()
-	assert.Equal(t, 1, answers)
+	assert.Equal(t, 2, answers)
 }
 
-// Leave's plain store is used only on amd64 without the race detector, and overtakes a
-// request mostly when the two run in parallel. The worker then stays out until it is answered.
 func TestAWorkerLeavesAsRequestsArrive(t *testing.T) {
 	for name, operation := range waits {
 		t.Run(name, func(t *testing.T) {
@@ -141,7 +141,7 @@ func TestAWorkerLeavesAsRequestsArrive(t *testing.T) {
 			var begun, ended atomic.Int64 // stays
 			c.repeat(func() {
 				for range random.IntN(200) {
-					if w.LeftOwing() || !assert.NoError(t, w.Enter(bg)) {
+					if !assert.NoError(t, w.Enter(bg)) {
 						return
 					}
 					ended.Store(begun.Add(1))
@@ -162,11 +162,4 @@ func TestAWorkerLeavesAsRequestsArrive(t *testing.T) {
 			}
 		})
 	}
-}
-
-func TestLeaveNoticesEachRequestThatCameBeforeItsStore(t *testing.T) {
-	for _, request := range safepoint.Requests {
-		assert.True(t, safepoint.NoticedOnLeaving(request), "%#x", request)
-	}
-	assert.False(t, safepoint.NoticedOnLeaving(0))
 }
