@@ -10,11 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fermata-go/fermata/cmd/fermata/internal/export"
+	"github.com/fermata-go/fermata/cmd/fermata/internal/otlp"
 	"github.com/fermata-go/fermata/internal/analysis"
 	"github.com/fermata-go/fermata/internal/analysis/source"
 	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/export"
-	"github.com/fermata-go/fermata/internal/otlp"
 )
 
 func (a *app) exportCommand() *cobra.Command {

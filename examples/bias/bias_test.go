@@ -2,6 +2,7 @@
 package bias
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -12,44 +13,71 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/fermata-go/fermata/internal/analysis"
-	"github.com/fermata-go/fermata/internal/analysis/source"
-	"github.com/fermata-go/fermata/internal/export"
 )
 
-func goCommand(t *testing.T, args ...string) string {
-	out, err := exec.CommandContext(t.Context(), "go", args...).CombinedOutput()
-	require.NoError(t, err, "%s", out)
-	return string(out)
+func goCommand(t *testing.T, args ...string) []byte {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), "go", args...)
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	require.NoError(t, err, "%s", &stderr)
+	return out
 }
 
-func samplesOf(t *testing.T, program, length string) analysis.Samples {
+func fermata(t *testing.T, args ...string) []byte {
+	t.Helper()
+	return goCommand(t, append([]string{"run", "github.com/fermata-go/fermata/cmd/fermata"}, args...)...)
+}
+
+// A recording is a run of one of the programs, whose worker has the program's name.
+type recording struct{ program, path string }
+
+func record(t *testing.T, program, length string) recording {
 	path := filepath.Join(t.TempDir(), "run.fermata")
 	goCommand(t, "run", "./"+program, "-o", path, "-for", length)
-	src, err := source.Path(path)
-	require.NoError(t, err)
-	samples, err := analysis.ReadSamples(t.Context(), src, &analysis.SampleFilter{Worker: program})
-	require.NoError(t, err)
-	return samples
+	return recording{program, path}
 }
 
-func shares(p analysis.Profile, name string) (self, total float64) {
+// A profile is what "fermata profile --json" prints. Only --bias gives gaps.
+type profile struct {
+	Notes []string
+	Total float64 `json:"total_ns"`
+	Rows  []struct {
+		Name  string
+		Self  float64 `json:"self_ns"`
+		Total float64 `json:"total_ns"`
+	}
+	Gaps []gap
+}
+
+type gap struct{ Poll, Hottest string }
+
+func (r recording) profile(t *testing.T, flags ...string) (p profile) {
+	out := fermata(t, append([]string{"profile", r.path, "--json", "--top", "100", "--worker", r.program}, flags...)...)
+	require.NoError(t, json.Unmarshal(out, &p))
+	require.NotEmpty(t, p.Rows)
+	return p
+}
+
+// shares returns a function's self and total time, in percent.
+func (p profile) shares(function string) (self, total float64) {
 	for _, row := range p.Rows {
-		if row.Name == name {
-			return 100 * float64(row.Self) / float64(p.Total), 100 * float64(row.Total) / float64(p.Total)
+		if row.Name == function {
+			return 100 * row.Self / p.Total, 100 * row.Total / p.Total
 		}
 	}
 	return 0, 0
 }
 
 func TestWallSamplesBlameMainAndCPUSamplesDoNot(t *testing.T) {
-	samples := samplesOf(t, "hash", "1500ms")
-	wall, _ := shares(samples.Profile(analysis.Wall, false, 100), "main.main")
-	cpu, _ := shares(samples.Profile(analysis.CPU, false, 100), "main.main")
-	assert.Greater(t, wall, 90.0)
-	assert.Less(t, cpu, 10.0)
-	assert.Contains(t, samples.Profile(analysis.Wall, false, 1).Notes, analysis.Biased)
+	run := record(t, "hash", "1500ms")
+	wall := run.profile(t, "--wall")
+	byWall, _ := wall.shares("main.main")
+	byCPU, _ := run.profile(t).shares("main.main")
+	assert.Greater(t, byWall, 90.0)
+	assert.Less(t, byCPU, 10.0)
+	assert.Contains(t, strings.Join(wall.Notes, "\n"), "Wall samples are biased")
 }
 
 func TestTheLookUpLineIsTheTopLine(t *testing.T) {
@@ -58,28 +86,22 @@ func TestTheLookUpLineIsTheTopLine(t *testing.T) {
 	lineOf := func(text string) string {
 		return fmt.Sprint("main.lookUp main.go:", 1+slices.IndexFunc(strings.Split(string(code), "\n"), func(line string) bool { return strings.Contains(line, text) }))
 	}
-	samples := samplesOf(t, "lookup", "2s")
-	assert.Equal(t, lineOf("the look-up line"), samples.Profile(analysis.CPU, true, 1).Rows[0].Name)
-	assert.Equal(t, lineOf("w.Poll()"), samples.Profile(analysis.Wall, true, 1).Rows[0].Name)
-	gaps := samples.Bias(true, 5).Gaps
-	i := slices.IndexFunc(gaps, func(g analysis.Gap) bool { return g.Poll == lineOf("w.Poll()") })
-	require.GreaterOrEqual(t, i, 0)
-	assert.Equal(t, lineOf("the look-up line"), gaps[i].Hottest)
+	run := record(t, "lookup", "2s")
+	assert.Equal(t, lineOf("the look-up line"), run.profile(t, "--lines").Rows[0].Name)
+	assert.Equal(t, lineOf("w.Poll()"), run.profile(t, "--lines", "--wall").Rows[0].Name)
+	assert.Contains(t, run.profile(t, "--lines", "--bias").Gaps, gap{Poll: lineOf("w.Poll()"), Hottest: lineOf("the look-up line")})
 }
 
 func TestCPUSamplesFindAKnownSplit(t *testing.T) {
-	samples := samplesOf(t, "split", "6s")
-	for name, want := range map[string]float64{"main.seventy": 70, "main.twenty": 20, "main.ten": 10} {
-		_, got := shares(samples.Profile(analysis.CPU, false, 100), name)
-		assert.InDelta(t, want, got, 3, name)
+	run := record(t, "split", "6s")
+	cpu := run.profile(t)
+	for function, want := range map[string]float64{"main.seventy": 70, "main.twenty": 20, "main.ten": 10} {
+		_, got := cpu.shares(function)
+		assert.InDelta(t, want, got, 3, function)
 	}
 
-	file, err := os.Create(filepath.Join(t.TempDir(), "cpu.pb.gz"))
-	require.NoError(t, err)
-	require.NoError(t, export.Pprof(file, samples, analysis.CPU))
-	require.NoError(t, file.Close())
-	assert.Regexp(t, `(6[7-9]|7[0-2])(\.\d+)?% +main.seventy`, goCommand(t, "tool", "pprof", "-top", "-tagfocus", "worker=split", file.Name()))
-	var folded strings.Builder
-	require.NoError(t, export.Folded(&folded, samples, analysis.CPU))
-	assert.Regexp(t, `(?m)^runtime.main;main.main;main.seventy;main.work \d+$`, folded.String())
+	pprof := filepath.Join(t.TempDir(), "cpu.pb.gz")
+	fermata(t, "export", "--format", "pprof", "--worker", "split", "-o", pprof, run.path)
+	assert.Regexp(t, `(6[7-9]|7[0-2])(\.\d+)?% +main.seventy`, string(goCommand(t, "tool", "pprof", "-top", "-tagfocus", "worker=split", pprof)))
+	assert.Regexp(t, `(?m)^runtime.main;main.main;main.seventy;main.work \d+$`, string(fermata(t, "export", "--format", "folded", run.path)))
 }

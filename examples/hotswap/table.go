@@ -31,7 +31,8 @@ func newTable(dir string, version uint64) (*table, error) {
 		return nil, err
 	}
 	_, err = f.Write(data)
-	if err = errors.Join(err, f.Close()); err != nil {
+	err = errors.Join(err, f.Close())
+	if err != nil {
 		return nil, err
 	}
 	file, err := mmap.Open(f.Name())

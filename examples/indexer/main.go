@@ -21,15 +21,11 @@ import (
 	"sync"
 	"time"
 
-	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/sdk/resource"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"golang.org/x/term"
 
 	"github.com/fermata-go/fermata/events"
 	"github.com/fermata-go/fermata/events/recording"
-	"github.com/fermata-go/fermata/internal/otlp"
 	"github.com/fermata-go/fermata/runtime"
 	"github.com/fermata-go/fermata/tracing"
 )
@@ -46,7 +42,8 @@ func main() {
 		fmt.Fprintln(os.Stderr, "usage: indexer [flags] [DIR]\n\nCounts the words under DIR, by default Go's source tree.")
 		flag.PrintDefaults()
 	}
-	if flag.Parse(); flag.NArg() > 1 {
+	flag.Parse()
+	if flag.NArg() > 1 {
 		flag.Usage()
 		os.Exit(2)
 	} else if flag.NArg() == 1 {
@@ -74,13 +71,15 @@ func run(ctx context.Context, o options, stdout, stderr io.Writer) (err error) {
 		fmt.Fprintf(stderr, format, args...)
 	}
 	j := &job{rt: runtime.New(), skip: func(err error) { note("indexer: skipped %s\n", describe(err)) }}
-	if j.files, err = listFiles(o.dir, j.skip); err != nil {
+	j.files, err = listFiles(o.dir, j.skip)
+	if err != nil {
 		return errors.New(describe(err))
 	}
 
 	if o.record != "" {
 		var finish func() error
-		if finish, err = record(ctx, o.record); err != nil {
+		finish, err = record(ctx, o.record)
+		if err != nil {
 			return errors.New(describe(err))
 		}
 		defer func() { err = errors.Join(err, finish()) }()
@@ -112,7 +111,8 @@ func run(ctx context.Context, o options, stdout, stderr io.Writer) (err error) {
 
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	if err = errors.Join(err, j.rt.Close(ctx), sub.Close(ctx), bridge.Close(ctx)); err == nil {
+	err = errors.Join(err, j.rt.Close(ctx), sub.Close(ctx), bridge.Close(ctx))
+	if err == nil {
 		printWords(stdout, j, took)
 		printPauses(stdout, pauses)
 		printSlowestStop(stdout, spans.Ended())
@@ -137,22 +137,6 @@ func record(ctx context.Context, path string) (finish func() error, err error) {
 		_, err := rec.WriteTo(file)
 		return errors.Join(err, file.Close(), rec.Close(ctx))
 	}, nil
-}
-
-func newProvider(ctx context.Context, spans sdktrace.SpanProcessor) (*sdktrace.TracerProvider, error) {
-	service, err := resource.New(ctx, resource.WithAttributes(attribute.String("service.name", "indexer")), resource.WithFromEnv())
-	if err != nil {
-		return nil, err
-	}
-	options := []sdktrace.TracerProviderOption{sdktrace.WithSpanProcessor(spans), sdktrace.WithResource(service)}
-	if otlp.Configured() {
-		exporter, err := otlp.NewExporter(ctx)
-		if err != nil {
-			return nil, err
-		}
-		options = append(options, sdktrace.WithBatcher(exporter))
-	}
-	return sdktrace.NewTracerProvider(options...), nil
 }
 
 // listFiles returns the regular files under dir. It follows no link but dir itself.

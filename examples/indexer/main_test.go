@@ -45,7 +45,8 @@ func TestCountsAreExact(t *testing.T) {
 	defer file.Close()
 	stops := 0
 	for e, err := range recording.Read(file) {
-		if require.NoError(t, err); e.Name() == "safepoint.begin" {
+		require.NoError(t, err)
+		if e.Name() == "safepoint.begin" {
 			stops++
 		}
 	}
@@ -89,4 +90,15 @@ func TestExportsWhenAsked(t *testing.T) {
 	var out strings.Builder
 	require.NoError(t, run(t.Context(), options{dir: t.TempDir()}, &out, &out))
 	assert.Positive(t, requests.Load())
+}
+
+func TestAMistakeInTheOTLPVariablesIsAnError(t *testing.T) {
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", "collector")
+	_, err := newExporter(t.Context())
+	require.ErrorContains(t, err, "is not a URL")
+
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", "http://collector.invalid")
+	t.Setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "thrift")
+	_, err = newExporter(t.Context())
+	require.ErrorContains(t, err, `protocol is "thrift"`)
 }

@@ -10,13 +10,20 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
-
-	"github.com/fermata-go/fermata/internal/text"
 )
+
+// rounded returns d to three digits.
+func rounded(d time.Duration) time.Duration {
+	unit := time.Nanosecond
+	for d >= 1000*unit {
+		unit *= 10
+	}
+	return d.Round(unit)
+}
 
 func printWords(out io.Writer, j *job, took time.Duration) {
 	files := int64(len(j.files)) - j.skipped.Load()
-	fmt.Fprintf(out, "%d words, %d distinct, in %d files, in %v\n", j.words(), len(j.ranking), files, text.Duration(took))
+	fmt.Fprintf(out, "%d words, %d distinct, in %d files, in %v\n", j.words(), len(j.ranking), files, rounded(took))
 	for _, e := range j.ranking[:min(len(j.ranking), 3)] {
 		fmt.Fprintf(out, "  %10d  %.40q\n", e.count, e.word)
 	}
@@ -29,7 +36,7 @@ func printPauses(out io.Writer, pauses []time.Duration) {
 		return
 	}
 	slices.Sort(pauses)
-	at := func(percent int) string { return text.Duration(pauses[(len(pauses)*percent+99)/100-1]) }
+	at := func(percent int) time.Duration { return rounded(pauses[(len(pauses)*percent+99)/100-1]) }
 	fmt.Fprintf(out, "%d worker pauses: median %v, p90 %v, p99 %v, longest %v\n", len(pauses), at(50), at(90), at(99), at(100))
 }
 
@@ -48,7 +55,7 @@ func printSlowestStop(out io.Writer, spans []sdktrace.ReadOnlySpan) {
 var shownAttributes = []attribute.Key{"fermata.late", "fermata.worker", "fermata.cause", "fermata.where", "fermata.released"}
 
 func printTree(out io.Writer, spans []sdktrace.ReadOnlySpan, s sdktrace.ReadOnlySpan, branch, indent string) {
-	line := fmt.Sprintf("%-28s %9v ", branch+s.Name(), text.Duration(length(s)))
+	line := fmt.Sprintf("%-28s %9v ", branch+s.Name(), rounded(length(s)))
 	for _, a := range s.Attributes() {
 		if slices.Contains(shownAttributes, a.Key) {
 			line += fmt.Sprintf(" %s=%v", strings.TrimPrefix(string(a.Key), "fermata."), a.Value.AsInterface())

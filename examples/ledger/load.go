@@ -84,7 +84,8 @@ func (l load) run(ctx context.Context, stdout io.Writer) error {
 				if err != nil {
 					return err
 				}
-				if answered.Add(1); ok {
+				answered.Add(1)
+				if ok {
 					moved.Add(1)
 				}
 			}

@@ -6,7 +6,7 @@ import (
 	"crypto/sha512"
 	"math/rand/v2"
 
-	"github.com/fermata-go/fermata/examples/bias/internal/demo"
+	"github.com/fermata-go/fermata/examples/bias/demo"
 )
 
 func randomString(n int) string {

@@ -3,7 +3,7 @@
 package main
 
 import (
-	"github.com/fermata-go/fermata/examples/bias/internal/demo"
+	"github.com/fermata-go/fermata/examples/bias/demo"
 	"github.com/fermata-go/fermata/safepoint"
 )
 

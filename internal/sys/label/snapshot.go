@@ -102,7 +102,8 @@ func (p *parser) Write(b []byte) (int, error) {
 		p.taken = nil
 	}
 	for line := range bytes.Lines(b) {
-		if p.partial = append(p.partial, line...); line[len(line)-1] == '\n' {
+		p.partial = append(p.partial, line...)
+		if line[len(line)-1] == '\n' {
 			p.line(p.partial)
 			p.partial = p.partial[:0]
 		}

@@ -107,7 +107,8 @@ func (c *checker) scan(body *ast.BlockStmt) (e effects) {
 	visit(body, func(n ast.Node) {
 		switch n := n.(type) {
 		case *ast.IfStmt:
-			if branches = append(branches, n.Body); n.Else != nil {
+			branches = append(branches, n.Body)
+			if n.Else != nil {
 				branches = append(branches, n.Else)
 			}
 		case *ast.CaseClause, *ast.CommClause:

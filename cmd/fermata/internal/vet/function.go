@@ -128,7 +128,8 @@ func (f *function) findWorker(outer *function) {
 	}
 	params := slices.Collect(sig.Params().Variables())
 	if i := slices.IndexFunc(params, func(p *types.Var) bool { return isWorker(p.Type()) }); i >= 0 {
-		if f.param = params[i]; f.param.Name() != "_" {
+		f.param = params[i]
+		if f.param.Name() != "_" {
 			f.worker = f.param.Name()
 		}
 		f.ofARun = call != nil && f.startsWorker(call)

@@ -84,7 +84,8 @@ func importsFermata(pkg *types.Package, seen map[*types.Package]bool) bool {
 			return true
 		}
 		if !seen[imported] {
-			if seen[imported] = true; importsFermata(imported, seen) {
+			seen[imported] = true
+			if importsFermata(imported, seen) {
 				return true
 			}
 		}
@@ -112,7 +113,8 @@ func (c *checker) readDirectives() {
 			for _, comment := range group.List {
 				text := "//" + strings.ToLower(strings.TrimSpace(strings.TrimPrefix(comment.Text, "//")))
 				reason, ok := strings.CutPrefix(text, directive)
-				if reason, _, _ = strings.Cut(reason, "//"); !ok {
+				reason, _, _ = strings.Cut(reason, "//")
+				if !ok {
 					continue
 				}
 				at := c.lineOf(comment.Pos())

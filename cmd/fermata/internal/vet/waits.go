@@ -37,7 +37,8 @@ func (f *function) checkCalls() {
 			case oneOf(operation, "StopTheWorld", "Handshake", "HandshakeAll") && mode == running:
 				f.report(call, fmt.Sprintf("%s from a running worker can wait for that worker, and so time out; call it inside %s.Blocking", operation, w))
 			}
-			if what = f.waitIn(call); what != "" && f.effectsOf(call).Waits != "" {
+			what = f.waitIn(call)
+			if what != "" && f.effectsOf(call).Waits != "" {
 				what = fmt.Sprintf("%s, by way of %s,", types.ExprString(call.Fun), what)
 			}
 		}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/fermata-go/fermata/internal/otlp"
+	"github.com/fermata-go/fermata/cmd/fermata/internal/otlp"
 )
 
 func TestAnEndpointThatIsNoURLIsRefused(t *testing.T) {
