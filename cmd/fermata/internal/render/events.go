@@ -130,10 +130,11 @@ func appendString(b []byte, s string) []byte {
 	return appendPrintable(b, quoted)
 }
 
-// appendPrintable escapes the control codes that package json lets through.
+// appendPrintable escapes the control codes that package json lets through. It also escapes
+// the replacement character, which package json does in some Go releases and not in others.
 func appendPrintable(b, encoded []byte) []byte {
 	for _, r := range string(encoded) {
-		if r == '\n' || strconv.IsPrint(r) {
+		if r == '\n' || strconv.IsPrint(r) && r != utf8.RuneError {
 			b = utf8.AppendRune(b, r)
 			continue
 		}
