@@ -13,7 +13,7 @@ require (
 	github.com/google/pprof v0.0.0-20240409012703-83162a5b38cd
 	github.com/klauspost/compress v1.17.9
 	github.com/spf13/cobra v1.8.1
-	github.com/spf13/pflag v1.0.5
+	github.com/spf13/pflag v1.0.7
 	github.com/stretchr/testify v1.11.1
 	go.opentelemetry.io/otel v1.41.0
 	go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc v1.41.0
@@ -26,10 +26,9 @@ require (
 	go.uber.org/goleak v1.3.0
 	golang.org/x/term v0.40.0
 	golang.org/x/tools v0.42.0
+	google.golang.org/grpc v1.79.1
 	google.golang.org/protobuf v1.36.11
 )
-
-require google.golang.org/grpc v1.79.1
 
 require (
 	github.com/cenkalti/backoff/v5 v5.0.3 // indirect

@@ -171,7 +171,7 @@ func TestContextIsReadOnlyForAKeptEvent(t *testing.T) {
 	assert.Zero(t, ctx.n)
 
 	numbered.Emit(ctx, number{})
-	unsampled := someSpan.WithTraceFlags(trace.FlagsRandom)
+	unsampled := someSpan.WithTraceFlags(trace.TraceFlags(2))
 	numbered.Emit(trace.ContextWithSpanContext(bg, unsampled), number{})
 	numbered.Emit(t.Context(), number{})
 	all := log.Events()
