@@ -14,9 +14,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/tools/go/analysis/unitchecker"
 
-	"github.com/fermata-go/fermata/cmd/fermata/internal/vet"
 	"github.com/fermata-go/fermata/internal/event/format"
 	"github.com/fermata-go/fermata/internal/text"
 )
@@ -42,7 +40,7 @@ type usageError struct{ error }
 
 func main() {
 	if calledByGoVet(os.Args[1:]) {
-		unitchecker.Main(vet.Analyzer)
+		runAsVetTool()
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	context.AfterFunc(ctx, stop) // a second interrupt ends a read that never returns

@@ -26,3 +26,27 @@ func TestVetRunsByItselfAndThroughGoVet(t *testing.T) {
 		assert.Zero(t, status)
 	}
 }
+
+func TestOnlyALaterReleaseOfGoIsRefused(t *testing.T) {
+	for inUse, refused := range map[string]bool{
+		"go1.26.0": false, "go1.26.9\n": false, "go1.25.4": false, "": false,
+		"go1.27rc1": true, "go1.27.3\r\n": true, "go1.27.3-X:jsonv2": true, "devel go1.28-abcdef Mon": true, "go1.100.0": true,
+	} {
+		assert.Equal(t, refused, checkGoVersion("go1.26.8 X:jsonv2", inUse) != nil, inUse)
+	}
+	assert.NoError(t, checkGoVersion("unknown", "go1.27.3"))
+}
+
+func TestVetUnderALaterGoSaysToReinstall(t *testing.T) {
+	tool := filepath.Join(t.TempDir(), "fermata.exe")
+	require.NoError(t, exec.CommandContext(t.Context(), "go", "build", "-ldflags=-X=runtime.buildVersion=go1.25.1", "-o", tool, ".").Run())
+	const advice = `^fermata: vet was built with go1.25.1 .* reinstall it: GOTOOLCHAIN=go1\S+ go install \S+\n`
+
+	out, err := exec.CommandContext(t.Context(), tool, "vet", "./internal/vet/testdata/helper").CombinedOutput()
+	assert.EqualError(t, err, "exit status 1")
+	assert.Regexp(t, advice+`$`, string(out))
+
+	out, err = exec.CommandContext(t.Context(), "go", "vet", "-vettool="+tool, "./internal/vet/testdata/helper").CombinedOutput()
+	assert.EqualError(t, err, "exit status 1")
+	assert.Regexp(t, advice+`(go: .*\n){1,2}$`, string(out), "go vet adds a line or two of its own")
+}
