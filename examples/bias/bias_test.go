@@ -25,9 +25,10 @@ func goCommand(t *testing.T, args ...string) []byte {
 	return out
 }
 
+// fermata runs the command. In a copy of this example, -mod=mod adds what the command needs to go.mod.
 func fermata(t *testing.T, args ...string) []byte {
 	t.Helper()
-	return goCommand(t, append([]string{"run", "github.com/fermata-go/fermata/cmd/fermata"}, args...)...)
+	return goCommand(t, append([]string{"run", "-mod=mod", "github.com/fermata-go/fermata/cmd/fermata"}, args...)...)
 }
 
 // A recording is a run of one of the programs, whose worker has the program's name.
