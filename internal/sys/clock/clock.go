@@ -22,16 +22,20 @@ const (
 	// reorder events that were converted at different times.
 	tolerance = 500 * time.Nanosecond
 
-	// maxSlew bounds a believable change of rate. NTP steers by at most 0.05%;
+	// maxSlew bounds a plausible change of rate. NTP steers by at most 0.05%;
 	// more than this is a suspend or a migration, which says nothing of the rate.
 	maxSlew = 0.01
+
+	// A cycle counter runs at between 1 MHz (the slowest on arm64) and a few GHz. These
+	// bounds on the length of a tick, in nanoseconds, are ten times wider.
+	minTick, maxTick = 0.01, 10_000
 )
 
 // A Scale converts ticks to time. It is immutable.
 type Scale struct {
 	anchor    sample
 	unixNano  int64   // the wall clock at anchor
-	doubted   float64 // a rate that was measured and not believed
+	outlier   float64 // the last rate measured, if it was too far from nsPerTick to be used
 	nsPerTick float64 // exactly 1 without the counter
 }
 
@@ -48,17 +52,30 @@ var (
 
 // The first rate is measured at start-up, the one moment that is sure to be
 // outside every testing/synctest bubble.
-func init() {
-	from := takeSample()
-	for usesCounter && time.Since(from.time) < minBaseline {
-		continue
+func init() { current.Store(calibrate(takeSample)) }
+
+// calibrate returns the first scale. If the cycle counter stands still, runs backwards or has
+// an impossible rate, it switches [Now] to Go's monotonic clock for good.
+func calibrate(take func() sample) *Scale {
+	nsPerTick := 1.0
+	if usesCounter {
+		from := take()
+		for time.Since(from.time) < minBaseline {
+			continue
+		}
+		measured := rate(from, take())
+		usesCounter = minTick <= measured && measured <= maxTick
+		if usesCounter {
+			nsPerTick = measured
+		}
 	}
-	current.Store(first(from, takeSample()))
+	now := take()
+	return &Scale{anchor: now, unixNano: now.time.UnixNano(), nsPerTick: nsPerTick}
 }
 
 func monotonic() Ticks { return Ticks(time.Since(epoch)) }
 
-// takeSample keeps the tightest of a few tries, since any one may be interrupted.
+// takeSample keeps the quickest of a few tries, since any one may be interrupted.
 func takeSample() sample {
 	var best sample
 	width := Ticks(math.MaxInt64)
@@ -83,37 +100,29 @@ func Sync() *Scale {
 	if now.time == now.time.Round(0) { //nolint:staticcheck // Equal ignores that reading
 		return s
 	}
-	if next := s.follow(now); next != s {
+	if next := s.adjusted(now); next != s {
 		current.CompareAndSwap(s, next)
 	}
 	return current.Load()
-}
-
-func first(from, to sample) *Scale {
-	s := &Scale{anchor: to, unixNano: to.time.UnixNano(), nsPerTick: 1}
-	if usesCounter {
-		s.nsPerTick = rate(from, to)
-	}
-	return s
 }
 
 func rate(from, to sample) float64 {
 	return float64(to.time.Sub(from.time)) / float64(to.ticks-from.ticks)
 }
 
-// follow returns s if it still predicts now, else a scale anchored at now.
-func (s *Scale) follow(now sample) *Scale {
+// adjusted returns s if it still predicts now, else a scale anchored at now.
+func (s *Scale) adjusted(now sample) *Scale {
 	wall := now.time.UnixNano()
 	if time.Duration(s.UnixNano(now.ticks)-wall).Abs() <= tolerance {
 		return s
 	}
 	next := &Scale{anchor: now, unixNano: wall, nsPerTick: s.nsPerTick}
 	if s.nsPerTick != 1 && now.time.Sub(s.anchor.time) >= minBaseline {
-		// A rate far from the last is believed only when it comes twice running.
-		if r := rate(s.anchor, now); math.Abs(r/s.nsPerTick-1) < maxSlew || r > 0 && math.Abs(s.doubted/r-1) < maxSlew {
+		// A rate far from the last is used only when it is measured twice in a row.
+		if r := rate(s.anchor, now); math.Abs(r/s.nsPerTick-1) < maxSlew || r > 0 && math.Abs(s.outlier/r-1) < maxSlew {
 			next.nsPerTick = r
 		} else {
-			next.doubted = r
+			next.outlier = r
 		}
 	}
 	return next

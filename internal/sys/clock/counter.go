@@ -7,11 +7,11 @@ import (
 	"strings"
 )
 
-// usesCounter is read by the assembly. The kernel gives up the counter as its
-// clock source when it is not steady, or not in step across processors.
-var usesCounter = kernelTrustsCounter()
+// usesCounter is read by the assembly, and set only at start. The kernel gives up the
+// counter as its clock source when it is not steady, or not in step across processors.
+var usesCounter = kernelUsesCounter()
 
-func kernelTrustsCounter() bool {
+func kernelUsesCounter() bool {
 	b, err := os.ReadFile("/sys/devices/system/clocksource/clocksource0/current_clocksource")
 	source := strings.TrimSpace(string(b))
 	return err == nil && (source == "tsc" || source == "arch_sys_counter")

@@ -2,7 +2,7 @@
 
 package clock
 
-const usesCounter = false
+var usesCounter = false
 
 // Now reads the clock.
 func Now() Ticks { return monotonic() }

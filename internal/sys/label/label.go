@@ -1,5 +1,5 @@
 // Package label finds the stack of a goroutine that does not cooperate. The
-// goroutine wears a pprof label, and the goroutine profile is searched for it.
+// goroutine carries a pprof label, and the goroutine profile is searched for it.
 //
 // A traceback of all goroutines would need no label, but stops the process while
 // it prints. The profile stops it twice, for microseconds.
@@ -8,6 +8,7 @@ package label
 import (
 	"context"
 	"maps"
+	"reflect"
 	"runtime/pprof"
 	"slices"
 	"strconv"
@@ -15,8 +16,8 @@ import (
 	"sync/atomic"
 )
 
-// The label keys. A goroutine that wears a second tag over the first shows the
-// first under outerKey.
+// The label keys. A goroutine that is given a second tag shows the first
+// under outerKey.
 const (
 	workerKey = "fermata.worker"
 	outerKey  = "fermata.outer"
@@ -71,29 +72,35 @@ func Describe(labels map[string][]string) (id uint64, name, others string) {
 	return id, strings.Join(labels[nameKey], ""), Text(host)
 }
 
-// Rename sets the name that the tag shows from its next Fit.
-func (t *Tag) Rename(name string) {
-	if t.name != name {
-		t.name, t.merged = name, nil
+// contextKey is the key under which package pprof keeps labels in a context, and labelsType is
+// what the value points to. Both are nil if this Go keeps labels in some other way.
+var contextKey, labelsType = findContextKey(pprof.Label)
+
+// findContextKey learns the key by watching a look-up, and checks that it leads to the labels.
+func findContextKey(lookUp func(context.Context, string) (string, bool)) (any, reflect.Type) {
+	recorder := &keyRecorder{Context: context.Background()}
+	lookUp(recorder, workerKey)
+	if recorder.key == nil || !reflect.ValueOf(recorder.key).Comparable() {
+		return nil, nil
 	}
+	labels := ID(1).On(context.Background(), "").Value(recorder.key)
+	id, _ := lookUp(context.WithValue(context.Background(), recorder.key, labels), workerKey)
+	if id != "1" || reflect.ValueOf(labels).Kind() != reflect.Pointer {
+		return nil, nil
+	}
+	return recorder.key, reflect.TypeOf(labels).Elem()
 }
 
-// contextKey is the key that package pprof keeps its labels under.
-var contextKey = func() any {
-	spy := &keySpy{Context: context.Background()}
-	pprof.Label(spy, "")
-	return spy.key
-}()
-
-type keySpy struct {
+// A keyRecorder is an empty context that notes the last key it was asked for.
+type keyRecorder struct {
 	context.Context
 	key any
 }
 
-func (s *keySpy) Value(key any) any {
-	s.key = key
+func (r *keyRecorder) Value(key any) any {
+	r.key = key
 	return nil
 }
 
 // IsContextKey reports whether a context is being asked for its pprof labels.
-func IsContextKey(key any) bool { return key == contextKey }
+func IsContextKey(key any) bool { return key == contextKey && key != nil }

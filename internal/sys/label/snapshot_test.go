@@ -20,7 +20,11 @@ func descend(depth int, bottom func()) {
 	}
 }
 
-func TestAStackThatWasCutMayHaveHadTheAnchor(t *testing.T) {
+func TestAStackThatWasTruncatedMayHaveHadTheMarker(t *testing.T) {
+	label.EachProfileFormat(t, testTruncatedStacks)
+}
+
+func testTruncatedStacks(t *testing.T) {
 	var there, ended sync.WaitGroup
 	over := make(chan struct{})
 	defer ended.Wait()
@@ -36,7 +40,7 @@ func TestAStackThatWasCutMayHaveHadTheAnchor(t *testing.T) {
 	}
 	there.Wait()
 	snapshot := label.Take(func() {})
-	assert.Empty(t, snapshot.Stack(1, "main.anchor"), "it is whole, and has no anchor")
-	assert.Greater(t, len(snapshot.Stack(2, "main.anchor").Frames()), 20, "only one may have it")
-	assert.Empty(t, snapshot.Stack(3, "main.anchor"), "either may")
+	assert.Empty(t, snapshot.Stack(1, "main.marker"), "it is whole, and has no marker")
+	assert.Greater(t, len(snapshot.Stack(2, "main.marker").Frames()), 20, "only one may have it")
+	assert.Empty(t, snapshot.Stack(3, "main.marker"), "either may")
 }

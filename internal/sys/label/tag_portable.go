@@ -7,28 +7,28 @@ import (
 	"runtime/pprof"
 )
 
-// A Tag labels the goroutine that wears it. Go offers no way to read a goroutine's
-// labels, so as with [pprof.Do] the host's are taken to be those in the context.
+// A Tag adds an ID to a goroutine's labels. See tag_unsafe.go for the order of its steps.
 type Tag struct {
-	ID     ID
-	host   any             // the labels last found
-	merged context.Context // those with ID added
-	name   string
+	ID       ID
+	name     string
+	portable portableTag
 }
 
-// Fits reports whether ctx has the labels that the tag was fitted to.
-func (t *Tag) Fits(ctx context.Context) bool {
-	return ctx.Value(contextKey) == t.host && t.merged != nil
+// Rename sets the name that the tag shows from its next Fit.
+func (t *Tag) Rename(name string) {
+	if t.name != name {
+		t.name, t.portable.merged = name, nil
+	}
 }
+
+// Fits reports whether the tag is prepared for the labels in ctx.
+func (t *Tag) Fits(ctx context.Context) bool { return t.portable.preparedFor(ctx) }
 
 // Fit prepares the tag for a goroutine with the labels in ctx. It allocates.
-func (t *Tag) Fit(ctx context.Context) {
-	t.host = ctx.Value(contextKey)
-	t.merged = t.ID.On(context.WithValue(context.Background(), contextKey, t.host), t.name)
-}
+func (t *Tag) Fit(ctx context.Context) { t.portable.prepare(ctx, t.ID, t.name) }
 
-// Wear labels the calling goroutine with a tag that fits it.
-func (t *Tag) Wear() { pprof.SetGoroutineLabels(t.merged) }
+// Wear gives the calling goroutine the prepared labels.
+func (t *Tag) Wear() { pprof.SetGoroutineLabels(t.portable.merged) }
 
 // Worn is taken to be true.
 func (t *Tag) Worn() bool { return true }

@@ -1,7 +1,3 @@
-//go:build purego || race
-
-// The race detector cannot see the ordering that a P gives, so it gets this twin too.
-
 package percpu
 
 import (
@@ -22,14 +18,16 @@ var (
 	recent sync.Pool
 )
 
-// Pin claims a free index. Those past the number of processors are reached only
-// while holders of the others are preempted.
-func Pin() int {
-	if i, ok := recent.Get().(*index); ok && i.taken.CompareAndSwap(false, true) {
+// claim is the portable twin of pinning: it takes a free index. Those past the number of
+// processors are reached only while the users of the others are preempted.
+func claim() int {
+	i, ok := recent.Get().(*index)
+	if ok && i.taken.CompareAndSwap(false, true) {
 		return i.n
 	}
 	for n := range indexes {
-		if i := &indexes[n]; !i.taken.Load() && i.taken.CompareAndSwap(false, true) {
+		i = &indexes[n]
+		if !i.taken.Load() && i.taken.CompareAndSwap(false, true) {
 			i.n = n
 			return n
 		}
@@ -37,8 +35,8 @@ func Pin() int {
 	return Max
 }
 
-// Unpin gives back what Pin returned.
-func Unpin(n int) {
+// release gives back what claim returned.
+func release(n int) {
 	if n < Max {
 		indexes[n].taken.Store(false)
 		recent.Put(&indexes[n])

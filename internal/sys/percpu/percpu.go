@@ -2,7 +2,7 @@
 // data sharded by that index needs no lock and stays in one processor's cache.
 //
 // Between Pin and Unpin a goroutine must not block, panic or call foreign code.
-// What one holder of an index wrote is visible to the next.
+// What one user of an index wrote is visible to the next.
 package percpu
 
 // Max bounds the indexes. Pin returns Max or more when it has none to give; the

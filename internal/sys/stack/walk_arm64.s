@@ -4,10 +4,16 @@
 
 // func Walk(pcs []uintptr) int
 TEXT ·Walk(SB), NOSPLIT|NOFRAME, $0-32
+	MOVBU ·framePointersWork(SB), R0
+	CBZ   R0, portable
+
 	MOVD pcs_base+0(FP), R1
 	MOVD pcs_len+8(FP), R2
-	MOVD 0(g), R6 // g.stack.lo and hi, at the offsets that runtime/cgo relies on
-	MOVD 8(g), R3
+	MOVD ·boundsOffset(SB), R7
+	ADD  g, R7
+	MOVD 0(R7), R6 // g.stack.lo
+	MOVD 8(R7), R3 // g.stack.hi
+	SUB  $15, R3   // both words of a frame record must lie below it
 	MOVD R29, R4
 	MOVD $0, R0
 
@@ -26,4 +32,19 @@ next:
 
 done:
 	MOVD R0, ret+24(FP)
+	RET
+
+portable:
+	JMP ·walkPortably(SB)
+
+// func bounds() (lo, sp, hi uintptr)
+TEXT ·bounds(SB), NOSPLIT|NOFRAME, $0-24
+	MOVD ·boundsOffset(SB), R7
+	ADD  g, R7
+	MOVD 0(R7), R0
+	MOVD R0, lo+0(FP)
+	MOVD RSP, R0
+	MOVD R0, sp+8(FP)
+	MOVD 8(R7), R0
+	MOVD R0, hi+16(FP)
 	RET

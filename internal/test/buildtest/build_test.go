@@ -36,6 +36,20 @@ func TestHotPathsInline(t *testing.T) {
 	}
 }
 
+// The branch that chooses a portable twin must not cost Enter, Leave, Run or an event a call.
+func TestTheChoiceOfATwinInlines(t *testing.T) {
+	for _, arch := range []string{"amd64", "arm64"} {
+		t.Setenv("GOARCH", arch)
+		t.Setenv("GOOS", "linux")
+		assembly := goCommand(t, "build", "-gcflags=-S", "../../../safepoint", "../../event")
+		for _, direct := range []string{"runtime.procPin", "runtime.procUnpin", "runtime/pprof.runtime_getProfLabel", "runtime/pprof.runtime_setProfLabel"} {
+			assert.True(t, strings.Contains(assembly, "CALL\t"+direct+"(SB)"), "%s is not called directly on %s", direct, arch)
+		}
+		wrappers := regexp.MustCompile(`CALL\t\S*[./](Pin|Unpin|pinWith|unpinWith|either|\(\*Tag\)\.(Fits|Wear|Worn|Remove))(\.func\d+)?\(SB\)`)
+		assert.Empty(t, wrappers.FindAllString(assembly, -1), "on %s", arch)
+	}
+}
+
 func TestTheCoreLinksNoSDKAndStartsNoGoroutine(t *testing.T) {
 	deps := goCommand(t, "list", "-deps", "./testdata/core", "../../../events/...")
 	for _, unwanted := range []string{"otel/sdk", "grpc", "protobuf", "net/http"} {
