@@ -3,13 +3,13 @@ module github.com/fermata-go/fermata
 go 1.26.0
 
 // A program that imports any package of this module gets at least these versions, whether it
-// links them or not. So they are old on purpose: none is newer than OpenTelemetry 1.41 itself
-// needs. Raise one only for a feature or a fix that Fermata needs. .ci/newest.txt has the
+// links them or not. So they are old on purpose, and a program on OpenTelemetry 1.41 keeps
+// its own. Raise one only for a feature or a fix that Fermata needs. .ci/newest.txt has the
 // newest versions that are tested.
 require (
 	github.com/HdrHistogram/hdrhistogram-go v1.2.0
 	github.com/agnivade/levenshtein v1.2.0
-	github.com/gabriel-vasile/mimetype v1.4.10
+	github.com/gabriel-vasile/mimetype v1.4.3
 	github.com/google/pprof v0.0.0-20240409012703-83162a5b38cd
 	github.com/klauspost/compress v1.17.9
 	github.com/spf13/cobra v1.8.1
@@ -25,7 +25,7 @@ require (
 	go.opentelemetry.io/proto/otlp v1.9.0
 	go.uber.org/goleak v1.3.0
 	golang.org/x/term v0.40.0
-	golang.org/x/tools v0.42.0
+	golang.org/x/tools v0.41.0
 	google.golang.org/grpc v1.79.1
 	google.golang.org/protobuf v1.36.11
 )
@@ -42,7 +42,7 @@ require (
 	github.com/pmezard/go-difflib v1.0.0 // indirect
 	go.opentelemetry.io/auto/sdk v1.2.1 // indirect
 	go.opentelemetry.io/otel/exporters/otlp/otlptrace v1.41.0 // indirect
-	golang.org/x/mod v0.33.0 // indirect
+	golang.org/x/mod v0.32.0 // indirect
 	golang.org/x/net v0.50.0 // indirect
 	golang.org/x/sync v0.19.0 // indirect
 	golang.org/x/sys v0.41.0 // indirect
