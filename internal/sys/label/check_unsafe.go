@@ -4,6 +4,7 @@ package label
 
 import (
 	"context"
+	"reflect"
 	"runtime/pprof"
 	"unsafe"
 
@@ -18,12 +19,13 @@ func init() {
 }
 
 // checkPointers reports whether a goroutine's labels are the pointer that pprof keeps in a
-// context. It gives set only a pointer that it has seen Go use.
+// context, and notes its type. It gives set only a pointer that it has seen Go use.
 func checkPointers(get func() unsafe.Pointer, set func(unsafe.Pointer)) bool {
 	if contextKey == nil {
 		return false
 	}
 	ctx := ID(1).On(context.Background(), "")
+	labelsType = reflect.TypeOf(ctx.Value(contextKey)).Elem()
 	pprof.SetGoroutineLabels(ctx)
 	if get() != pointerIn(ctx) {
 		return false

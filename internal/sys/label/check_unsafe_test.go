@@ -50,8 +50,8 @@ func assertTagsWork(t *testing.T) {
 }
 
 func restoreAfter(t *testing.T) {
-	key, pointee := contextKey, labelsType
-	t.Cleanup(func() { contextKey, labelsType, pointersWork, textWorks = key, pointee, true, true })
+	key := contextKey
+	t.Cleanup(func() { contextKey, pointersWork, textWorks = key, true, true })
 }
 
 func TestOtherLabelPointersGiveWayToThePortableTwin(t *testing.T) {
@@ -66,7 +66,7 @@ func TestOtherLabelPointersGiveWayToThePortableTwin(t *testing.T) {
 func TestAnUnknownContextKeyGivesWayToThePortableTwin(t *testing.T) {
 	restoreAfter(t)
 	for name, key := range map[string]any{"none": nil, "not comparable": []int{}, "not the labels'": t} {
-		contextKey, labelsType = findContextKey(func(ctx context.Context, _ string) (string, bool) {
+		contextKey = findContextKey(func(ctx context.Context, _ string) (string, bool) {
 			ctx.Value(key)
 			return "", false
 		})

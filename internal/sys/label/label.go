@@ -72,23 +72,23 @@ func Describe(labels map[string][]string) (id uint64, name, others string) {
 	return id, strings.Join(labels[nameKey], ""), Text(host)
 }
 
-// contextKey is the key under which package pprof keeps labels in a context, and labelsType is
-// what the value points to. Both are nil if this Go keeps labels in some other way.
-var contextKey, labelsType = findContextKey(pprof.Label)
+// contextKey is the key under which package pprof keeps a pointer to the labels in a context.
+// It is nil if this Go keeps labels in some other way.
+var contextKey = findContextKey(pprof.Label)
 
 // findContextKey learns the key by watching a look-up, and checks that it leads to the labels.
-func findContextKey(lookUp func(context.Context, string) (string, bool)) (any, reflect.Type) {
+func findContextKey(lookUp func(context.Context, string) (string, bool)) any {
 	recorder := &keyRecorder{Context: context.Background()}
 	lookUp(recorder, workerKey)
 	if recorder.key == nil || !reflect.ValueOf(recorder.key).Comparable() {
-		return nil, nil
+		return nil
 	}
 	labels := ID(1).On(context.Background(), "").Value(recorder.key)
 	id, _ := lookUp(context.WithValue(context.Background(), recorder.key, labels), workerKey)
 	if id != "1" || reflect.ValueOf(labels).Kind() != reflect.Pointer {
-		return nil, nil
+		return nil
 	}
-	return recorder.key, reflect.TypeOf(labels).Elem()
+	return recorder.key
 }
 
 // A keyRecorder is an empty context that notes the last key it was asked for.

@@ -19,8 +19,11 @@ func getLabels() unsafe.Pointer
 //go:linkname setLabels runtime/pprof.runtime_setProfLabel
 func setLabels(unsafe.Pointer)
 
-// pointersWork is whether getLabels and setLabels are used. It is set only at start.
-var pointersWork bool
+// These are set only at start.
+var (
+	pointersWork bool         // whether getLabels and setLabels are used
+	labelsType   reflect.Type // what their pointers point to
+)
 
 // A Tag adds an ID to the labels that a goroutine already has. The goroutine calls Fit to prepare
 // the labels, unless Fits says that they are prepared; then Wear to apply them; and at the end
