@@ -271,6 +271,10 @@ func (a *attempt) hold(ctx context.Context, w *Worker, giveUp <-chan struct{}) (
 	st, start := a.stop, clock.Now()
 	defer st.uncountHeld()
 	fields := catalog.PauseFields{SafepointID: st.id, Operation: st.name, Worker: w.Name(), WorkerID: w.id(), Attempt: a.number}
+	noted := w.noteWait(ctx, st.name, catalog.StateHeld, start)
+	if noted {
+		defer w.forgetWait()
+	}
 	select {
 	case <-a.released:
 		released, fields.Straggler = true, a.pause.Straggler
@@ -283,6 +287,7 @@ func (a *attempt) hold(ctx context.Context, w *Worker, giveUp <-chan struct{}) (
 	}
 	end := clock.Now()
 	stats.PauseTime.Observe(stats.Key{Operation: st.name}, end-start)
+	catalog.NotePause(ctx)
 	catalog.Pause.Emit(ctx, start, end, fields)
 	return released
 }

@@ -27,11 +27,12 @@ type operation struct {
 	caller     *stack.Stack
 	deferred   bool // it is an AfterQuiesce
 
-	requested   time.Time
-	deadline    time.Time
-	ownDeadline bool            // ctx has none, so the synchronizer's timeout applies
-	limited     context.Context // made only once the requester has to wait
-	cancel      context.CancelFunc
+	requested      time.Time
+	requestedTicks clock.Ticks
+	deadline       time.Time
+	ownDeadline    bool            // ctx has none, so the synchronizer's timeout applies
+	limited        context.Context // made only once the requester has to wait
+	cancel         context.CancelFunc
 
 	start   clock.Ticks // of the vm.operation event
 	queued  time.Duration
@@ -42,6 +43,7 @@ type operation struct {
 func (op *operation) init(ctx context.Context, s *Synchronizer, kind, name string) {
 	s.mustNotBeZero()
 	*op = operation{s: s, ctx: ctx, kind: kind, name: text.Copy(name), requested: time.Now(), start: clock.Now()}
+	op.requestedTicks = op.start
 	deadline, ok := ctx.Deadline()
 	if !ok {
 		deadline = op.requested.Add(s.config.timeout)

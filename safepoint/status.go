@@ -45,39 +45,47 @@ func (s *Synchronizer) reportWorkers(status *stats.Status) {
 }
 
 func (s *Synchronizer) reportOperations(status *stats.Status) {
+	s.eachOperation(func(set *waitSet, phase string) {
+		if set.op.kind == catalog.KindQuiesce {
+			status.Graces++
+		}
+		if len(status.Operations) < status.Limit {
+			status.Operations = append(status.Operations, stats.Operation{
+				Kind: set.op.kind, Name: set.op.name, Phase: phase, Elapsed: time.Since(set.op.requested), WaitingFor: set.waitingFor(),
+			})
+		}
+	})
+}
+
+// eachOperation calls fn with the wait set of each operation in progress, and what that is doing.
+func (s *Synchronizer) eachOperation(fn func(set *waitSet, phase string)) {
 	if st := s.serving.Load(); st != nil {
 		a := st.currentAttempt()
 		switch remaining := a.remaining.Load(); {
 		case s.gate.Load() != a:
-			a.report(status, "backing off, with nobody held")
+			fn(&a.waitSet, "backing off, with nobody held")
 		case remaining&^abandoned == 0:
-			a.report(status, "running, with the world stopped")
+			fn(&a.waitSet, "running, with the world stopped")
 		default:
-			a.report(status, "holding workers until the rest arrive")
+			fn(&a.waitSet, "holding workers until the rest arrive")
 		}
 	}
 	for _, set := range s.inProgress.all() {
 		if set.op.kind == catalog.KindQuiesce {
-			status.Graces++
-			set.report(status, "waiting for workers to leave")
+			fn(set, "waiting for workers to leave")
 		} else {
-			set.report(status, "visiting workers")
+			fn(set, "visiting workers")
 		}
 	}
 }
 
-// report adds the set's operation to status, if there is room.
-func (set *waitSet) report(status *stats.Status, phase string) {
-	if len(status.Operations) >= status.Limit {
-		return
-	}
-	waitingFor := []string{}
+// waitingFor names the workers that the set's operation has waited for longest, and still does.
+func (set *waitSet) waitingFor() []string {
+	names := []string{}
 	for _, d := range longest(set.delays(delay.delaysOperation), maxStragglerEvents) {
-		waitingFor = append(waitingFor, d.straggler().String())
+		names = append(names, d.straggler().String())
 	}
-	status.Operations = append(status.Operations, stats.Operation{
-		Kind: set.op.kind, Name: set.op.name, Phase: phase, Elapsed: time.Since(set.op.requested), WaitingFor: waitingFor,
-	})
+	return names
 }
 
 // recentStops is a ring of a synchronizer's latest stops.

@@ -46,7 +46,7 @@ func (w *Worker) Sleep(ctx context.Context, d time.Duration) (err error) {
 
 // wait is a declared wait: it calls fn with the worker in a safe phase, unless it is in Critical.
 func (w *Worker) wait(what string, phase uint32, fn func()) {
-	recorded := catalog.Block.Enabled()
+	recorded := waitsAreRecorded()
 	if recorded {
 		what = text.Copy(what) // a stop may unmap it while the worker is safe
 	}
@@ -85,6 +85,8 @@ func (w *Worker) endWait() {
 	w.resume()
 }
 
+func waitsAreRecorded() bool { return catalog.Block.Enabled() || catalog.InProgress.Enabled() }
+
 // timeWait calls fn, and emits worker.block for the call if recorded is set.
 func (w *Worker) timeWait(what string, recorded bool, fn func()) {
 	if !recorded {
@@ -92,6 +94,10 @@ func (w *Worker) timeWait(what string, recorded bool, fn func()) {
 		return
 	}
 	start := clock.Now()
+	noted := w.noteWait(w.ctx, what, catalog.StateDeclared, start)
+	if noted {
+		defer w.forgetWait()
+	}
 	fn()
 	catalog.Block.Emit(w.ctx, start, clock.Now(), catalog.BlockFields{Worker: w.Name(), WorkerID: w.id(), On: what})
 }
@@ -127,7 +133,7 @@ func (w *Worker) contend(mu sync.Locker) (won bool) {
 			w.endWait()
 		}
 	}()
-	w.timeWait("lock", catalog.Block.Enabled(), mu.Lock)
+	w.timeWait("lock", waitsAreRecorded(), mu.Lock)
 	if !hasSlot {
 		// A task keeps the mutex while it queues for a slot, or it might never have both
 		// at once. It stops queueing when an operation begins, which may want the mutex.

@@ -33,6 +33,7 @@ type Worker struct {
 	root      atomic.Pointer[stack.Stack] // where a registered worker last called enterSlowly
 	waitStack atomic.Pointer[stack.Stack] // where the worker became safe, while it may be sampled
 	pace      pace
+	openWait  openWait
 
 	s         *Synchronizer
 	shard     *shard

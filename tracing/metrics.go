@@ -13,6 +13,7 @@ import (
 	"github.com/fermata-go/fermata/internal/event"
 	"github.com/fermata-go/fermata/internal/spans"
 	"github.com/fermata-go/fermata/internal/stats"
+	"github.com/fermata-go/fermata/internal/wake"
 )
 
 // boundaries, in seconds, are among those of package stats's finer buckets, so that
@@ -42,13 +43,14 @@ type feed struct {
 
 func startMetrics(provider metric.MeterProvider, builder *spans.Builder) (*metrics, error) {
 	m := &metrics{flushes: make(chan chan struct{}), closing: make(chan struct{}), done: make(chan struct{})}
-	otel := provider.Meter(spans.Scope)
+	otel := provider.Meter(spans.Scope, metric.WithInstrumentationVersion(spans.Version()))
 	err := errors.Join(
 		m.histogram(otel, &stats.TimeToSafepoint, "fermata.safepoint.begin.duration", "Time from first arming until every worker was stopped, or the stop was given up."),
 		m.operations(otel),
 		m.histogram(otel, &stats.PauseTime, "fermata.worker.pause.duration", "Time that a stop held one worker."),
 		m.histogram(otel, &stats.QueueWait, "fermata.task.queue.duration", "Time that a task waited for a run slot."),
 		m.counter(otel, &stats.Attempts, "fermata.safepoint.attempts", "{attempt}", "Attempts to stop every worker."),
+		m.counter(otel, &stats.Retained, "fermata.requests.retained", "{request}", "Notable requests that the sampler dropped: exported after all, or left out."),
 		m.total(otel, event.Lost, "fermata.events.lost", "{event}", "Events that found a subscriber's buffer full."),
 		m.total(otel, builder.LeftOut.Load, "fermata.spans.left_out", "{span}", "Spans over the budget, or of a stop that was seen only in part."),
 	)
@@ -158,7 +160,7 @@ func (m *metrics) pass() {
 	for _, f := range m.feeds {
 		for _, s := range f.reader.Take() {
 			var attrs []attribute.KeyValue
-			for key, value := range map[string]string{"fermata.operation": s.Operation, "fermata.kind": s.Kind, "fermata.outcome": s.Outcome} {
+			for key, value := range map[string]string{"fermata.operation": s.Operation, "fermata.kind": s.Kind, "fermata.outcome": s.Outcome, "fermata.reason": s.Reason} {
 				if value != "" {
 					attrs = append(attrs, attribute.String(key, spans.Text(value)))
 				}
@@ -215,10 +217,8 @@ func (m *metrics) closeReaders() {
 }
 
 func await(ctx context.Context, done <-chan struct{}) error {
-	select {
-	case <-done:
-		return nil
-	case <-ctx.Done():
-		return fmt.Errorf("tracing: passing on metrics: %w", ctx.Err())
+	if err := wake.Await(ctx, done); err != nil {
+		return fmt.Errorf("tracing: passing on metrics: %w", err)
 	}
+	return nil
 }

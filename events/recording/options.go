@@ -3,6 +3,7 @@ package recording
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"strings"
 	"time"
@@ -16,6 +17,7 @@ import (
 const (
 	maxMemory   = 64 << 30
 	minDirLimit = 1 << 20
+	maxResource = 64 << 10
 )
 
 type config struct {
@@ -25,6 +27,7 @@ type config struct {
 	dir      *string
 	dirLimit int64
 	triggers []triggerConfig
+	resource map[string]string
 }
 
 type triggerConfig struct {
@@ -42,7 +45,7 @@ func WithSettings(s events.Settings) Option {
 }
 
 // WithMaxBytes sets the size of the ring, at least 1 MiB. The default is 16 MiB. Each
-// processor that emits adds up to 256 KiB.
+// processor that emits adds up to 320 KiB. Notable requests are kept beside the ring, in as much again, up to 32 MiB.
 func WithMaxBytes(n int64) Option { return func(c *config) { c.maxBytes = n } }
 
 // WithMaxAge leaves events that ended longer ago than d out of dumps. The default is an hour.
@@ -63,6 +66,12 @@ func WithTrigger(on events.Settings, dir string, gap time.Duration) Option {
 	return func(c *config) { c.triggers = append(c.triggers, triggerConfig{public.Rules(on), dir, gap}) }
 }
 
+// WithResource says which service the recording is of, in the attributes of an OpenTelemetry resource,
+// such as "service.name". They are recorded as they are, up to 64 KiB in all.
+func WithResource(attributes map[string]string) Option {
+	return func(c *config) { c.resource = maps.Clone(attributes) }
+}
+
 func newConfig(options []Option) (config, error) {
 	c := config{settings: settings.Must("default"), maxBytes: 16 << 20, maxAge: time.Hour, dirLimit: 256 << 20}
 	for _, option := range options {
@@ -77,6 +86,13 @@ func newConfig(options []Option) (config, error) {
 		return c, errors.New(`WithDir(""): there must be a directory`)
 	case c.dirLimit < minDirLimit:
 		return c, fmt.Errorf("WithDirLimit(%d): the limit must be at least 1 MiB", c.dirLimit)
+	}
+	size := 0
+	for key, value := range c.resource {
+		size += len(key) + len(value)
+	}
+	if size > maxResource {
+		return c, fmt.Errorf("WithResource: the attributes take %d bytes, past the limit of 64 KiB", size)
 	}
 	for i, t := range c.triggers {
 		if t.dir == "" || t.gap <= 0 {

@@ -46,6 +46,9 @@ type Info struct {
 	Clock      string `json:"clock"`
 	Settings   string `json:"settings"`
 
+	// Resource is the attributes of the service's OpenTelemetry resource, if the recorder was given them.
+	Resource map[string]string `json:"resource,omitempty"`
+
 	// Thresholds has an entry for each built-in event that was on.
 	Thresholds map[string]time.Duration `json:"thresholds_ns"`
 

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -33,7 +32,9 @@ type Recorder struct {
 	maxAge     time.Duration
 	stream     *stream // nil without a directory
 	triggers   []*trigger
-	unregister func() // ends the saving of failures' evidence
+	keeper     *keeper
+	ownEvents  atomic.Uint64 // that only dumps have
+	unregister func()        // ends the saving of failures' evidence
 	dumps      atomic.Uint64
 	failures   atomic.Uint64
 
@@ -59,6 +60,9 @@ type Stats struct {
 	Unstreamed uint64 // events that will not be: the writer fell behind, or the disk failed
 	Dumps      uint64 // written by triggers
 	DiskErrors uint64
+
+	Kept        uint64 // notable requests whose events are kept beside the ring now
+	KeptEvicted uint64 // and those that have made room for others
 }
 
 // Start turns events on and begins to record them.
@@ -77,12 +81,13 @@ func Start(options ...Option) (*Recorder, error) {
 			return nil, fmt.Errorf("recording: %w", err)
 		}
 	}
-	r.lasting = c.settings
+	r.lasting, r.info.Resource = c.settings, c.resource
 	r.describe(c.settings)
+	r.keeper = startKeeper(r, c.maxBytes)
 	if c.dir != nil {
 		r.stream, err = startStream(r, *c.dir, c.dirLimit)
 		if err != nil {
-			return nil, fmt.Errorf("recording: %w", err)
+			return nil, errors.Join(fmt.Errorf("recording: %w", err), r.keeper.pump.Close(context.Background()))
 		}
 	}
 	r.ring.Select(c.settings.Select)
@@ -161,54 +166,9 @@ func (r *Recorder) currentInfo() format.Info {
 	return info
 }
 
-// WriteTo dumps the events that ended before the call and are still in the ring. Dumps
-// may run at once, during a pause, and after Close. While one is in progress the memory
-// that it reads is not reused, so a flood can add a ring's worth for each.
-func (r *Recorder) WriteTo(w io.Writer) (int64, error) { return r.writeTo(w, true) }
-
-// latestBytes is how much of the ring can be written well within the second that a failure waits.
-const latestBytes = 16 << 20
-
-// writeTo dumps the whole ring, or else about its latest latestBytes.
-func (r *Recorder) writeTo(w io.Writer, whole bool) (int64, error) {
-	r.ring.SampleNow()
-	r.syncScales()
-	snapshot := r.ring.Snapshot()
-	defer snapshot.Close()
-	if !whole {
-		snapshot.KeepLatest(latestBytes)
-	}
-
-	info := r.currentInfo()
-	r.mu.Lock()
-	scales, end := slices.Clone(r.scales), snapshot.Taken
-	if r.closedAt != 0 {
-		end = r.closedAt
-	}
-	info.To, info.Evicted = r.timeOf(end), map[string]time.Time{}
-	oldest := int64(0)
-	if info.To.Sub(info.From) > r.maxAge {
-		info.From = info.To.Add(-r.maxAge)
-		oldest = info.From.UnixNano()
-	}
-	for class, t := range snapshot.Evicted {
-		if at := r.timeOf(t); t != 0 && at.After(info.From) {
-			info.Evicted[event.Class(class).String()] = at
-		}
-	}
-	r.mu.Unlock()
-
-	return format.Write(w, info, func(yield func(event.Record, event.ID) bool) {
-		snapshot.Each(scales, func(record event.Record, id event.ID) bool {
-			_, end := record.UnixNano()
-			return end < oldest || yield(record, id)
-		})
-	})
-}
-
 // Flush waits until the events emitted before the call are in the directory of [WithDir], and any
 // dump that they trigger is written, and syncs those files. Its error says if the disk failed, or
-// ctx ended first. A ctx that has already ended gives it a second. With no directory it does nothing.
+// ctx ended first. A ctx that has already ended gives it a second.
 func (r *Recorder) Flush(ctx context.Context) error {
 	ctx, cancel := event.Closing(ctx)
 	defer cancel()
@@ -216,7 +176,7 @@ func (r *Recorder) Flush(ctx context.Context) error {
 }
 
 func (r *Recorder) flush(ctx context.Context, urgency event.Urgency) error {
-	var errs []error
+	errs := []error{r.keeper.pump.Flush(ctx, urgency)}
 	if r.stream != nil {
 		errs = append(errs, r.stream.pump.Flush(ctx, urgency))
 	}
@@ -231,7 +191,7 @@ func (r *Recorder) flush(ctx context.Context, urgency event.Urgency) error {
 
 // Stats returns the counts so far.
 func (r *Recorder) Stats() Stats {
-	s := Stats{Dumps: r.dumps.Load(), DiskErrors: r.failures.Load()}
+	s := Stats{Dumps: r.dumps.Load(), DiskErrors: r.failures.Load(), Kept: r.keeper.count(), KeptEvicted: r.keeper.evicted.Load()}
 	s.Recorded, s.Dropped = r.ring.Counts()
 	if r.stream != nil {
 		s.Streamed, s.Unstreamed = r.stream.counts()
@@ -253,7 +213,7 @@ func (r *Recorder) Close(ctx context.Context) error {
 		close(r.closing)
 	})
 	defer r.unregister()
-	var errs []error
+	errs := []error{r.keeper.pump.Close(ctx)}
 	select {
 	case <-r.done:
 	case <-ctx.Done():

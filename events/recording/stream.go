@@ -1,6 +1,7 @@
 package recording
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"math"
@@ -34,6 +35,7 @@ type stream struct {
 	file     *os.File // nil between files
 	size     int64
 	sequence uint32
+	filled   int // files since the notable requests were last written
 
 	unreported uint64 // events that failed writes have lost since the last that succeeded
 
@@ -103,6 +105,7 @@ func (s *stream) flush(to time.Time, last bool) {
 	}
 	s.streamed.Add(events)
 	s.from, s.unreported = to, 0
+	s.note(s.repeatKept())
 }
 
 // write ends the chunk being gathered, and puts it in the directory. A file ends with the chunk that fills it.
@@ -129,7 +132,34 @@ func (s *stream) write(to time.Time, last bool) error {
 	if err != nil || !last {
 		return err
 	}
+	s.filled++
 	return s.closeFile()
+}
+
+// repeatKept writes the notable requests to a file of their own, often enough that rotation never deletes the last.
+func (s *stream) repeatKept() error {
+	if s.filled < filesPerDir/2 || s.recorder.keeper.count() == 0 {
+		return nil
+	}
+	s.filled = 0
+	var content bytes.Buffer
+	if err := s.recorder.writeKept(&content, int(s.limit/filesPerDir)); err != nil {
+		return err
+	}
+	within, err := s.prune(math.MaxInt, s.limit-int64(content.Len()))
+	if !within || err != nil {
+		return err
+	}
+	file, err := s.create()
+	if err != nil {
+		return err
+	}
+	_, err = content.WriteTo(file)
+	err = errors.Join(err, file.Close())
+	if err != nil {
+		return errors.Join(err, os.Remove(file.Name()))
+	}
+	return nil
 }
 
 var errDisplaced = errors.New("the stream's file was deleted, moved or cut while it was being written")

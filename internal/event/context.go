@@ -34,6 +34,18 @@ func (k *Kind) readWorker(ctx context.Context) (w *Worker) {
 // maxState is how many bytes of a tracestate are kept: twice what W3C Trace Context asks for.
 const maxState = 1 << 10
 
+// A LocalSpan is recorded with other ids than those that it shows to propagators.
+type LocalSpan interface{ RecordedContext() trace.SpanContext }
+
+// SpanContextIn returns the ids that the span in ctx is recorded with.
+func SpanContextIn(ctx context.Context) trace.SpanContext {
+	span := trace.SpanFromContext(ctx)
+	if local, ok := span.(LocalSpan); ok {
+		return local.RecordedContext()
+	}
+	return span.SpanContext()
+}
+
 // A parentSpan is the span in the context that an event ends with.
 type parentSpan struct {
 	ids        [spanWords]uint64
@@ -43,7 +55,7 @@ type parentSpan struct {
 
 // read finds the span in ctx, and returns its flags and the words it needs. Both are 0 if there is none.
 func (p *parentSpan) read(ctx context.Context) (flags uint64, words int) {
-	sc := trace.SpanFromContext(ctx).SpanContext()
+	sc := SpanContextIn(ctx)
 	traceID, spanID := sc.TraceID(), sc.SpanID()
 	order := binary.LittleEndian
 	p.ids = [spanWords]uint64{order.Uint64(traceID[:8]), order.Uint64(traceID[8:]), order.Uint64(spanID[:])}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"runtime"
+	"time"
 	"unsafe"
 
 	"github.com/fermata-go/fermata/internal/sys/clock"
@@ -214,4 +215,15 @@ func putStateWord(body []uint64, offset, bytes int) int {
 	end := offset + (bytes+7)/8 + 1
 	body[end-1] = uint64(8*offset)<<32 | uint64(bytes)
 	return end
+}
+
+// Record returns a record that is in no sink, whether or not any wants the kind.
+func (k *Kind) Record(ctx context.Context, start, end time.Time, p unsafe.Pointer) Record {
+	var e emission
+	k.describe(ctx, &e, p)
+	words := make([]uint64, 1+e.header&lengthMask-headerWords)
+	words[0] = uint64(uint32(e.header)&^lengthMask) | uint64(len(words)-1)
+	k.encode(words[1:][:e.body], p)
+	e.putExtras(words[1:], uint32(e.header), nil, 0)
+	return Record{&k.Schema, start.UnixNano(), max(end.Sub(start), 0), &words[0]}
 }

@@ -17,10 +17,11 @@ const (
 	Wait                 // the library's that can flood: tasks, waits and samples
 	Pause                // one event per held worker
 	Stop                 // a few events per operation or period
+	Span                 // the host's spans
 	Classes
 )
 
-var classNames = [Classes]string{"user", "task", "pause", "safepoint"}
+var classNames = [Classes]string{"user", "task", "pause", "safepoint", "span"}
 
 func (c Class) String() string { return classNames[c] }
 

@@ -56,7 +56,7 @@ func (s *Sink) ReportLosses() {
 
 // LostRecord returns an events.lost record, for a reader that lost them itself.
 func LostRecord(start, end time.Time, fields LostFields) Record {
-	return new(Arena).Assemble(&lostKind.Schema, start.UnixNano(), max(end.Sub(start), 0), []uint64{fields.Count, 0}, [][]byte{[]byte(fields.Reason)}, nil)
+	return lostKind.Record(context.Background(), start, end, unsafe.Pointer(&fields))
 }
 
 // Emit writes an instant to this sink and its twin alone, whatever their settings.

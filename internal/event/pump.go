@@ -1,17 +1,16 @@
 package event
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"runtime"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/fermata-go/fermata/internal/sys/goroutine"
 	"github.com/fermata-go/fermata/internal/sys/percpu"
 	"github.com/fermata-go/fermata/internal/wake"
 )
@@ -46,8 +45,8 @@ type Pump struct {
 	closing   chan struct{}
 	close     sync.Once
 	done      chan struct{}
-	abandoned atomic.Bool            // Close ran out of time
-	goroutine atomic.Pointer[string] // the pump's, to notice calls from handle
+	abandoned atomic.Bool   // Close ran out of time
+	goroutine atomic.Uint64 // the pump's, to notice calls from handle
 	logged    sync.Once
 
 	_         [percpu.CacheLine]byte
@@ -89,7 +88,7 @@ func (p *Pump) beginDrain() *drain {
 
 // run does the drain d, and then one more each time that there is a reason to.
 func (p *Pump) run(d *drain) {
-	p.goroutine.Store(new(goroutineName()))
+	p.goroutine.Store(goroutine.FromTraceback())
 	returned := false
 	defer func() {
 		if returned {
@@ -203,17 +202,7 @@ func (p *Pump) Counts() (delivered, dropped uint64) {
 	return delivered, dropped
 }
 
-func (p *Pump) calledFromHandle() bool {
-	name := p.goroutine.Load()
-	return name != nil && *name == goroutineName()
-}
-
-// goroutineName returns the start of a traceback: "goroutine 7 ".
-func goroutineName() string {
-	var buf [40]byte
-	name, _, _ := bytes.Cut(buf[:runtime.Stack(buf[:], false)], []byte("["))
-	return string(name)
-}
+func (p *Pump) calledFromHandle() bool { return p.goroutine.Load() == goroutine.FromTraceback() }
 
 // Closing returns the context that a Close works within. That is a second's worth if ctx has
 // already ended, as a signal's or a timed-out job's has by the time that a deferred Close runs.

@@ -31,13 +31,13 @@ type ring struct {
 }
 
 // shares is the sixteenths of a ring that each class can count on.
-var shares = [Classes]int{General: 8, Wait: 3, Pause: 2, Stop: 3}
+var shares = [Classes]int{General: 4, Wait: 3, Pause: 2, Stop: 3, Span: 4}
 
 type ringBlock struct {
 	pins     atomic.Int32 // recycling while it is being made ready for a series
 	first    ID           // of its first record; written while recycling
 	slot     int
-	sealedAt clock.Ticks
+	sealedAt atomic.Int64 // Ticks; 0 while it is a series' tail
 }
 
 const recycling = -1
@@ -59,7 +59,7 @@ func NewRing(size int64) *Sink {
 // replace seals the series' tail and returns its next.
 func (r *ring) replace(l *series, class Class) *block {
 	if l.tail != nil {
-		l.tail.sealedAt = clock.Now()
+		l.tail.sealedAt.Store(int64(clock.Now()))
 		r.sealed[class] <- l.tail // there is room for one more from each emitter
 		r.counts[class].Add(1)
 	}
@@ -77,6 +77,7 @@ func (r *ring) replace(l *series, class Class) *block {
 	}
 	b.first = l.nextID()
 	b.used.Store(0)
+	b.sealedAt.Store(0)
 	b.pins.Store(0)
 	r.blocks[b.slot].Store(b)
 	return b
@@ -98,7 +99,7 @@ func (r *ring) evict() *block {
 		}
 		b := <-r.sealed[victim] // it was sent before it was counted
 		for horizon := &r.evicted[victim]; ; {
-			if old := horizon.Load(); old >= int64(b.sealedAt) || horizon.CompareAndSwap(old, int64(b.sealedAt)) {
+			if old := horizon.Load(); old >= b.sealedAt.Load() || horizon.CompareAndSwap(old, b.sealedAt.Load()) {
 				return b
 			}
 		}
@@ -151,7 +152,7 @@ func (snap *Snapshot) KeepLatest(bytes int) {
 		older := max(len(own)-max(blocks/len(bySeries), 2), 0)
 		for _, b := range own[:older] {
 			class := (number - 1) % uint64(Classes)
-			snap.Evicted[class] = max(snap.Evicted[class], b.sealedAt) // it has successors, so it is sealed
+			snap.Evicted[class] = max(snap.Evicted[class], clock.Ticks(b.sealedAt.Load())) // it has successors, so it is sealed
 			b.pins.Add(-1)
 		}
 		snap.pinned = append(snap.pinned, own[older:]...)

@@ -15,7 +15,7 @@ const blockWords = 8 << 10
 // budgets is how many blocks a sink may have in each class, beside one per series.
 // General's 32 MiB is 20 ms of one processor's fastest output, which is how long
 // Go may leave a reader waiting for its turn.
-var budgets = [Classes]int{General: 512, Wait: 128, Pause: 128, Stop: 64}
+var budgets = [Classes]int{General: 512, Wait: 128, Pause: 128, Stop: 64, Span: 256}
 
 // A Sink buffers the records that one reader wants.
 type Sink struct {

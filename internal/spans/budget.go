@@ -2,31 +2,39 @@ package spans
 
 import "time"
 
-// A rank is how much of the budget a span must leave for better ones.
-type rank float64
+// A Rank is how much of a budget a span must leave for better ones, as a share of a full one.
+type Rank float64
 
-// The ranks, as shares of a full budget.
+// The ranks of the bridge's spans.
 const (
-	slowStop  rank = 0
-	slowWait  rank = 0.25
-	plainStop rank = 0.375
-	other     rank = 0.5
+	slowStop  Rank = 0
+	slowWait  Rank = 0.25
+	plainStop Rank = 0.375
+	other     Rank = 0.5
 )
 
-// A budget is a token bucket that holds one second of spans.
-type budget struct {
+// A Budget is a token bucket that holds one second of spans.
+type Budget struct {
 	perSecond float64 // 0 is no limit
 	tokens    float64
 	filled    time.Time
 }
 
-func (b *budget) fill(now time.Time) {
+// NewBudget returns one that is full.
+func NewBudget(perSecond int) Budget {
+	return Budget{float64(perSecond), float64(perSecond), time.Now()}
+}
+
+// PerSecond returns the budget's size.
+func (b *Budget) PerSecond() int { return int(b.perSecond) }
+
+func (b *Budget) fill(now time.Time) {
 	b.tokens = min(b.tokens+now.Sub(b.filled).Seconds()*b.perSecond, b.perSecond)
 	b.filled = now
 }
 
-// take reports whether n spans fit. A slow stop may overdraw a budget that is too small for it.
-func (b *budget) take(n int, r rank) bool {
+// Take reports whether n spans fit. Any number may overdraw a budget that is full.
+func (b *Budget) Take(n int, r Rank) bool {
 	if b.perSecond == 0 {
 		return true
 	}
@@ -40,4 +48,4 @@ func (b *budget) take(n int, r rank) bool {
 }
 
 // refund returns the tokens of spans that the sampler dropped, which cost the queue nothing.
-func (b *budget) refund(n int) { b.tokens += float64(n) }
+func (b *Budget) refund(n int) { b.tokens += float64(n) }

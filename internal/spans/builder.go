@@ -5,6 +5,8 @@ package spans
 import (
 	"context"
 	"math"
+	"runtime/debug"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -18,6 +20,18 @@ import (
 
 // Scope is the instrumentation scope of the spans and metrics.
 const Scope = "github.com/fermata-go/fermata"
+
+// Version returns the version of the scope: that of this module in the running program.
+var Version = sync.OnceValue(func() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, module := range append(info.Deps, &info.Main) {
+			if module.Path == Scope && module.Version != "" {
+				return module.Version
+			}
+		}
+	}
+	return "(devel)"
+})
 
 // Config says which spans to make.
 type Config struct {
@@ -36,10 +50,11 @@ type Config struct {
 type Builder struct {
 	Config
 	tracer  trace.Tracer
-	budget  budget
+	budget  Budget
 	bytes   byteBudget
 	layouts map[int]*layout // by the schema's index
 	stops   catalog.Assembler
+	late    lateSpans
 	stopWaits
 
 	// Reused for each span: a tracer copies what its options hold.
@@ -56,11 +71,14 @@ type Builder struct {
 // NewBuilder returns a builder whose budget is full.
 func NewBuilder(provider trace.TracerProvider, c Config) *Builder {
 	b := &Builder{
-		Config: c, tracer: provider.Tracer(Scope), layouts: map[int]*layout{},
-		budget:    budget{float64(c.PerSecond), float64(c.PerSecond), time.Now()},
+		Config: c, tracer: provider.Tracer(Scope, trace.WithInstrumentationVersion(Version())), layouts: map[int]*layout{},
+		budget:    NewBudget(c.PerSecond),
 		stopWaits: stopWaits{kept: map[uint64][]wait{}, finished: map[uint64]finishedStop{}},
 	}
 	b.stops.Found = b.finishStop
+	if late, ok := provider.(LateProvider); ok && late.ExportsLate() {
+		b.late.provider = late
+	}
 	return b
 }
 
@@ -68,7 +86,10 @@ func NewBuilder(provider trace.TracerProvider, c Config) *Builder {
 func (b *Builder) Add(r event.Record) {
 	switch {
 	case !catalog.Is(r.Schema().Name), catalog.TaskRun.Is(r):
-		b.makeAlone(r, b.contentOf(r), other)
+		unsampled := b.makeAlone(r, b.contentOf(r), other)
+		if unsampled {
+			b.late.remember(&b.late.others, dropped{wait: wait{Record: r}})
+		}
 	case b.Trees && b.stops.Add(r):
 	case catalog.Operation.Is(r):
 		b.makeOperation(r)
@@ -99,7 +120,10 @@ func (b *Builder) makeOperation(r event.Record) {
 	if catalog.IsSlow(r.Duration(), b.Slow, f.Error, "") {
 		rank = slowStop
 	}
-	b.makeAlone(r, b.operationContent(r, f.Operation), rank)
+	unsampled := b.makeAlone(r, b.operationContent(r, f.Operation), rank)
+	if unsampled {
+		b.late.remember(&b.late.others, dropped{wait: wait{Record: r}})
+	}
 }
 
 // A wait is a pause, a wait for a run slot or a declared wait.
@@ -124,25 +148,35 @@ func (b *Builder) makeWait(w wait, stop finishedStop) {
 	if catalog.IsSlow(w.Duration(), b.Slow, "", w.straggler) {
 		rank = slowWait
 	}
-	b.makeAlone(w.Record, c, rank)
+	unsampled := b.makeAlone(w.Record, c, rank)
+	if unsampled {
+		b.late.remember(&b.late.waits, dropped{w, stop})
+	}
 }
 
-// makeAlone makes a span that is in no stop's tree, if the budget allows.
-func (b *Builder) makeAlone(r event.Record, c content, rank rank) {
-	if !b.budget.take(1, rank) {
+// makeAlone makes a span that is in no stop's tree, if the budget allows. It reports whether the sampler dropped it.
+func (b *Builder) makeAlone(r event.Record, c content, rank Rank) (unsampled bool) {
+	if !b.budget.Take(1, rank) {
 		b.LeftOut.Add(1)
-		return
+		return false
 	}
 	ctx := context.Background()
-	if r.HasSpan() {
+	switch reason := b.late.reason(r); {
+	case reason != "":
+		parent := r.SpanContext()
+		ctx = keep(trace.ContextWithSpanContext(ctx, parent.WithTraceFlags(parent.TraceFlags().WithSampled(true))))
+		c.set(catalog.RetainedKey.String(reason))
+	case r.HasSpan():
 		ctx = trace.ContextWithSpanContext(ctx, r.SpanContext())
-	} else if rank == slowStop {
+	case rank == slowStop:
 		ctx = keep(ctx)
 	}
 	if rank == slowStop || rank == slowWait {
 		c.set(SlowKey.Bool(true))
 	}
-	b.makeSpan(ctx, c, r.Start(), r.End())
+	_, span := b.start(ctx, c, r.Start())
+	b.end(span, r.End())
+	return !span.SpanContext().IsSampled()
 }
 
 // contentOf returns a record's name, attributes and status, which are valid until the next call.
@@ -199,5 +233,6 @@ type keepKey struct{}
 
 func keep(ctx context.Context) context.Context { return context.WithValue(ctx, keepKey{}, true) }
 
-// Keep reports whether a span started with ctx is part of a slow or failed operation.
+// Keep reports whether a span started with ctx is part of a slow or failed operation, or of a
+// request that is exported after all.
 func Keep(ctx context.Context) bool { return ctx.Value(keepKey{}) != nil }

@@ -59,6 +59,7 @@ func (b *Builder) releaseWaits(id uint64) {
 // Settle gives up on what should have come by now: the parts of a stop that has ended, and the
 // stop of a wait that ended a second before now.
 func (b *Builder) Settle(now time.Time) {
+	b.followParents()
 	b.stops.Settle()
 	for id, waits := range b.kept {
 		if now.Sub(waits[0].End()).Abs() >= maxKeptTime {
@@ -72,6 +73,7 @@ func (b *Builder) Ending(now time.Time) bool { return b.stops.Ending(now.Add(-Ma
 
 // ReleaseWaits makes the spans of the waits that are kept back, without their links.
 func (b *Builder) ReleaseWaits() {
+	b.followParents()
 	for id := range b.kept {
 		b.releaseWaits(id)
 	}
@@ -113,7 +115,7 @@ func (b *Builder) makeStop(s *catalog.Stop) trace.SpanContext {
 	if catalog.IsSlow(resumed.Sub(armed), b.Slow, failure, s.Culprit()) {
 		ctx, rank, c.attributes = keep(ctx), slowStop, append(c.attributes, SlowKey.Bool(true))
 	}
-	if !b.budget.take(spanCount(s), rank) {
+	if !b.budget.Take(spanCount(s), rank) {
 		b.LeftOut.Add(uint64(spanCount(s)))
 		return trace.SpanContext{}
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/fermata-go/fermata/internal/sys/percpu"
 )
 
-// What is counted. The last two count occurrences, whose durations are zero.
+// What is counted. The last three count occurrences, whose durations are zero.
 var (
 	TimeToSafepoint Histogram
 	OperationTime   Histogram
@@ -19,6 +19,7 @@ var (
 	QueueWait       Histogram
 	Attempts        Histogram
 	Stalls          Histogram
+	Retained        Histogram
 )
 
 const (
@@ -42,7 +43,7 @@ var bounds = func() (b []time.Duration) {
 }()
 
 // A Key names one series of a histogram. Parts that do not apply are empty.
-type Key struct{ Operation, Kind, Outcome string }
+type Key struct{ Operation, Kind, Outcome, Reason string }
 
 // A Histogram holds what has been observed and not yet taken, for each reader.
 type Histogram struct {

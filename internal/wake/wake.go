@@ -1,5 +1,7 @@
-// Package wake has the two uses of a channel that never wait.
+// Package wake has the common uses of a channel that carries no value.
 package wake
+
+import "context"
 
 // Signal wakes the one goroutine that waits on c, which has room for one token.
 func Signal(c chan<- struct{}) {
@@ -17,4 +19,16 @@ func Closed(c <-chan struct{}) bool {
 	default:
 		return false
 	}
+}
+
+// Await waits for c to be closed. It returns ctx's error only if that has not happened.
+func Await(ctx context.Context, c <-chan struct{}) error {
+	select {
+	case <-c:
+	case <-ctx.Done():
+	}
+	if Closed(c) {
+		return nil
+	}
+	return ctx.Err()
 }

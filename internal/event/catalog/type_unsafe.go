@@ -5,6 +5,7 @@ package catalog
 import (
 	"context"
 	"reflect"
+	"time"
 	"unsafe"
 
 	"github.com/fermata-go/fermata/internal/event"
@@ -65,6 +66,11 @@ func (t Type[T]) EmitNow(ctx context.Context, fields T) { t.Instant(ctx, unsafe.
 
 // EmitTo records an instant in one sink and its twin, whatever their settings.
 func (t Type[T]) EmitTo(sink *event.Sink, fields T) { sink.Emit(t.Kind, unsafe.Pointer(&fields)) }
+
+// Record returns an event that is in no sink.
+func (t Type[T]) Record(ctx context.Context, start, end time.Time, fields T) event.Record {
+	return t.Kind.Record(ctx, start, end, unsafe.Pointer(&fields))
+}
 
 // A Source gives a periodic event to one subscriber. last is set when it stops.
 type Source[T any] func(emit Emit[T], last bool)

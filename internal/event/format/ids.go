@@ -24,10 +24,10 @@ func (e *idEncoder) append(column []byte, id event.ID) []byte {
 }
 
 const (
-	pageIDs = 1 << 12
-	// maxPartialPages bounds a reader's memory at 128 MiB. A whole recording needs two for each
-	// series, and one more for each run of events that is missing.
-	maxPartialPages = 1 << 18
+	pageIDs = 1 << 9
+	// maxPartialPages bounds a reader's memory at about 200 MiB. A whole recording needs two for each
+	// series, and one more for each run of events that is missing, such as those between a dump's notable requests.
+	maxPartialPages = 1 << 21
 )
 
 // A page says which of pageIDs consecutive IDs have been read.

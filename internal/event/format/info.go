@@ -13,6 +13,9 @@ type Info struct {
 	Clock      string `json:"clock"`
 	Settings   string `json:"settings"`
 
+	// Resource is the attributes of the service's OpenTelemetry resource, if the recorder was given them.
+	Resource map[string]string `json:"resource,omitempty"`
+
 	// Thresholds has an entry for each built-in event that was on.
 	Thresholds map[string]time.Duration `json:"thresholds_ns"`
 
@@ -24,6 +27,6 @@ type Info struct {
 	Streamed bool `json:"streamed,omitempty"`
 
 	// Evicted has an entry for each class of event whose oldest made room for newer
-	// ones: "user", "task", "pause" or "safepoint". The class is whole after that time.
+	// ones: "user", "task", "pause", "safepoint" or "span". The class is whole after that time.
 	Evicted map[string]time.Time `json:"evicted,omitempty"`
 }

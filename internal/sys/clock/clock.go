@@ -95,9 +95,7 @@ func Current() *Scale { return current.Load() }
 // Sync returns a scale that agrees with the system's clock now.
 func Sync() *Scale {
 	s, now := current.Load(), takeSample()
-	// Only a testing/synctest bubble has no monotonic reading. Its fake time must
-	// not reach the scale that the whole process shares.
-	if now.time == now.time.Round(0) { //nolint:staticcheck // Equal ignores that reading
+	if IsFake(now.time) { // it must not reach the scale that the whole process shares
 		return s
 	}
 	if next := s.adjusted(now); next != s {
@@ -105,6 +103,9 @@ func Sync() *Scale {
 	}
 	return current.Load()
 }
+
+// IsFake reports whether a result of time.Now is from a testing/synctest bubble. Only those have no monotonic reading.
+func IsFake(now time.Time) bool { return now == now.Round(0) } //nolint:staticcheck // Equal ignores that reading
 
 func rate(from, to sample) float64 {
 	return float64(to.time.Sub(from.time)) / float64(to.ticks-from.ticks)

@@ -1,0 +1,75 @@
+package capture
+
+import (
+	"math/bits"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/fermata-go/fermata/internal/event/catalog"
+	"github.com/fermata-go/fermata/internal/spans"
+)
+
+const (
+	// recordedPerSecond is how many requests that are not exported the recorder is asked to keep.
+	recordedPerSecond = 512
+	// maxKinds bounds the kinds that are counted in one second. Further ones count as common.
+	maxKinds = 4096
+)
+
+type kind = catalog.NotableKind
+
+// A judge keeps notable requests within two budgets. The more of its kind have come lately, the more
+// of a budget a request must leave, up to half. So a storm of one kind cannot keep another kind out.
+type judge struct {
+	notable atomic.Uint64
+
+	mu              sync.Mutex
+	exports, keeps  spans.Budget
+	counts, earlier map[kind]int // in this second, and in the one before
+	second          time.Time
+}
+
+func (j *judge) init(spansPerSecond int) {
+	j.exports, j.keeps = spans.NewBudget(spansPerSecond), spans.NewBudget(recordedPerSecond)
+	j.counts, j.second = map[kind]int{}, time.Now()
+}
+
+// admitToExport reports whether so many spans of a request may be exported.
+func (j *judge) admitToExport(k kind, n int) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.exports.Take(n, j.rank(k))
+}
+
+// admitToRecorder reports whether the recorder is to keep a request that is not exported after all.
+func (j *judge) admitToRecorder(k kind) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.keeps.Take(1, j.rank(k))
+}
+
+// admitLate reports whether one more span of a request that was admitted may be exported.
+func (j *judge) admitLate() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.exports.Take(1, 0)
+}
+
+// rank counts a request, and returns the share of a budget that it must leave. It needs j.mu.
+func (j *judge) rank(k kind) spans.Rank {
+	if now := time.Now(); now.Sub(j.second) >= time.Second {
+		j.earlier = j.counts
+		if now.Sub(j.second) >= 2*time.Second {
+			j.earlier = nil
+		}
+		j.counts, j.second = map[kind]int{}, now
+	}
+	const most = 0.5
+	seen := j.counts[k] + j.earlier[k]
+	if j.counts[k] == 0 && len(j.counts) == maxKinds {
+		return most
+	}
+	j.counts[k]++
+	return min(spans.Rank(bits.Len(uint(seen)))/16, most)
+}

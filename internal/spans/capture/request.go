@@ -1,0 +1,171 @@
+package capture
+
+import (
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/fermata-go/fermata/internal/event/catalog"
+	"github.com/fermata-go/fermata/internal/sys/clock"
+)
+
+const (
+	// maxSpans bounds what is exported of one request, at half of the SDK's default queue.
+	maxSpans = 1024
+	// freeSpans is how many any request may keep, and how many it takes from the allowance at a time.
+	freeSpans = 32
+	// sharedSpans is the allowance: at about 600 bytes for a span and its attributes, 40 MiB.
+	sharedSpans = 1 << 16
+)
+
+// The states of a request.
+const (
+	open      = iota
+	forgotten // it has ended, and is not being exported
+	exported
+)
+
+// A request is a root span, and those under it that the sampler dropped.
+type request struct {
+	root   span
+	parent trace.SpanContext // the root's; invalid if it has none
+
+	failed, paused atomic.Bool
+	state          atomic.Uint32 // written under mu
+
+	mu      sync.Mutex
+	latest  *span // of those that it keeps, but for the root
+	kept    int
+	omitted int        // spans that it had no room for
+	reason  string     // why it is exported
+	room    *roomTaken // nil until it needs the allowance
+}
+
+// roomTaken is a request's part of the allowance. It is apart from the request so that it outlives one that never ends.
+type roomTaken struct {
+	allowance *atomic.Int64
+	spans     atomic.Int64
+}
+
+func (r *roomTaken) giveBack() { r.allowance.Add(r.spans.Swap(0)) }
+
+// admit reports whether a span that the sampler dropped may yet be exported.
+func (r *request) admit(s *span) bool {
+	if s == &r.root {
+		return true
+	}
+	// If the root was sampled, the host has chosen to export the request without this span.
+	if !r.root.exportable || r.state.Load() == forgotten {
+		return false
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch state := r.state.Load(); {
+	case state == forgotten:
+		return false
+	case r.omitted > 0 || r.kept == maxSpans-1 || state == open && r.kept > 0 && r.kept%freeSpans == 0 && !r.takeRoom():
+		r.omitted++ // and so are all later ones, which may be its children
+		if state == exported {
+			s.tracer.provider.exporter.spansLeftOut.Add(1)
+		}
+		return false
+	case state == open:
+		s.next, r.latest = r.latest, s
+	}
+	r.kept++
+	return true
+}
+
+// takeRoom needs r.mu.
+func (r *request) takeRoom() bool {
+	allowance := &r.root.tracer.provider.allowance
+	if allowance.Add(-freeSpans) < 0 {
+		allowance.Add(freeSpans)
+		return false
+	}
+	if r.room == nil {
+		r.room = &roomTaken{allowance: allowance}
+		runtime.AddCleanup(r, (*roomTaken).giveBack, r.room)
+	}
+	r.room.spans.Add(freeSpans)
+	return true
+}
+
+// end judges the request, whose root has just ended.
+func (r *request) end(start, end clock.Ticks) {
+	root, p := &r.root, r.root.tracer.provider
+	name, length := requestKey{root.name, root.route()}, clock.Current().Duration(end-start)
+	usual, threshold := p.usual.observe(name, length)
+	var reason string
+	switch {
+	case length >= threshold:
+		reason = catalog.ReasonSlow
+	case r.failed.Load():
+		reason = catalog.ReasonFailed
+	case r.paused.Load():
+		reason = catalog.ReasonPaused
+	}
+	if reason == "" {
+		r.settle(forgotten, "")
+		return
+	}
+	fields := catalog.NotableFields{Name: name.String(), Reason: reason, Usual: usual, Threshold: threshold}
+	p.judge.notable.Add(1)
+	k := catalog.KindOf(fields.Name, reason, length)
+	fields.Exported = root.exportable && p.exporter.add(r, k)
+	if !fields.Exported {
+		r.settle(forgotten, "")
+	}
+	if fields.Exported || p.judge.admitToRecorder(k) {
+		catalog.Notable.Emit((*spanContext)(root), start, end, fields)
+	}
+}
+
+// route needs s.mu, until the span has ended.
+func (s *span) route() string {
+	for _, a := range slices.Backward(s.attributes) {
+		if a.Key == catalog.RouteKey {
+			return a.Value.AsString()
+		}
+	}
+	return ""
+}
+
+// size returns how many spans the request keeps, with its root.
+func (r *request) size() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return 1 + r.kept
+}
+
+// settle ends the request's open state, and lets go of its spans. If it is exported, settle returns
+// them in the order that they started, and how many it had no room for.
+func (r *request) settle(state uint32, reason string) (spans []*span, omitted int) {
+	if !r.root.exportable {
+		return nil, 0
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.reason = reason
+	r.state.Store(state)
+	for s := r.latest; s != nil; {
+		if state == exported {
+			spans = append(spans, s)
+		}
+		next := s.next
+		s.next = nil
+		s = next
+	}
+	r.latest = nil
+	if r.room != nil {
+		r.room.giveBack()
+	}
+	if state == exported {
+		spans = append(spans, &r.root)
+		slices.Reverse(spans)
+	}
+	return spans, r.omitted
+}
