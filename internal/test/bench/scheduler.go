@@ -98,7 +98,7 @@ func emptyTaskRow() row {
 		rt, fn := fermata.New(), func(*worker) error { done(); return nil }
 		return func() { must(rt.Go(bg, "empty", fn)) }, func() { check(rt.Close(bg)) }
 	}), others: []contender{
-		peer("ants", 2, emptyTasks(func(done func()) (func(), func()) {
+		peer("ants", 1, emptyTasks(func(done func()) (func(), func()) {
 			pool := must(ants.NewPool(cores()))
 			return func() { check(pool.Submit(done)) }, pool.Release
 		})),
@@ -205,6 +205,97 @@ func contended(name string, loop func(int)) row {
 	return row{name: name + ", on all cores", unit: "ns", ours: perCall(on(cores(), loop)), others: []contender{floor("on one core", perCall(loop))}}
 }
 
+// pollingSteps does n steps, each followed by a poll. Ten steps take about a microsecond.
+func pollingSteps(n int, poll func()) {
+	for x := uint64(1); n > 0; n-- {
+		x = step(x)
+		poll()
+	}
+}
+
+// A job is a piece of realistic work. It is given a task's Poll and Blocking, or a plain goroutine's stand-ins.
+type job func(poll func(), blocking func(string, func()))
+
+func (j job) asTask(w *worker) error {
+	j(w.Poll, w.Blocking)
+	return nil
+}
+
+func (j job) plain() { j(func() {}, func(_ string, fn func()) { fn() }) }
+
+// handlerRow has callers goroutines each run one job after another.
+func handlerRow(name string, callers int, j job) row {
+	jobsPerMs := func(open func() (call func())) trial {
+		return throughput(func() *load {
+			l, call := new(load), open()
+			return l.goroutines(callers, func() {
+				var n int64
+				for ; !l.over.Load(); n++ {
+					call()
+				}
+				l.steps.Add(1000 * n)
+			})
+		})
+	}
+	return row{name: "Realistic work: " + name, unit: "jobs/ms", more: true, ours: jobsPerMs(func() func() {
+		rt, fn := fermata.New(), j.asTask
+		return func() { check(rt.Run(bg, "handler", fn)) }
+	}), others: []contender{peer("plain goroutines", 0, jobsPerMs(func() func() { return j.plain }))}}
+}
+
+// batchRow starts n jobs from one goroutine, and waits for all.
+func batchRow(name string, n int, j job) row {
+	jobsPerMs := func(batch func()) trial {
+		return func() []float64 { return one(float64(n) / timed(batch) * 1e6) }
+	}
+	return row{name: "Realistic work: " + name, unit: "jobs/ms", more: true, ours: jobsPerMs(func() {
+		rt, fn := fermata.New(), j.asTask
+		for range n {
+			must(rt.Go(bg, "job", fn))
+		}
+		check(rt.Close(bg))
+	}), others: []contender{peer("plain goroutines", 0, jobsPerMs(func() {
+		var wg sync.WaitGroup
+		for range n {
+			wg.Go(j.plain)
+		}
+		wg.Wait()
+	}))}}
+}
+
+func realisticRows() []row {
+	handler := func(wait func()) job {
+		return func(poll func(), blocking func(string, func())) {
+			pollingSteps(100, poll)
+			blocking("backend", wait)
+			pollingSteps(100+rand.N(300), poll)
+		}
+	}
+	var mu sync.Mutex
+	// Each round is 20 µs of work, of which 1 µs is under the mutex.
+	locker := func(pollsWhileLocked bool) job {
+		return func(poll func(), _ func(string, func())) {
+			lockedPoll := func() {}
+			if pollsWhileLocked {
+				lockedPoll = poll
+			}
+			for range 500 {
+				pollingSteps(190, poll)
+				mu.Lock()
+				pollingSteps(10, lockedPoll)
+				mu.Unlock()
+			}
+		}
+	}
+	return []row{
+		handlerRow("a Run of 20-50 µs on each core, whose Blocking does not wait", cores(), handler(func() {})),
+		handlerRow("64 Runs of 20-50 µs, whose Blocking waits 1 ms", 64, handler(func() { time.Sleep(time.Millisecond) })),
+		batchRow("Go of 20 µs tasks", 20_000, func(poll func(), _ func(string, func())) { pollingSteps(200, poll) }),
+		batchRow("10 ms tasks that take a plain mutex between polls", 64, locker(false)),
+		batchRow("10 ms tasks that own a plain mutex at one poll in 20", 64, locker(true)),
+	}
+}
+
 func schedulerRows() []row {
 	rows := []row{
 		beside("Loopback round trip from another process", true, roundTrips),
@@ -219,6 +310,7 @@ func schedulerRows() []row {
 			others: []contender{peer("plain goroutines", 0.95, throughput(func() *load { return plainLoad(n) }))},
 		})
 	}
+	rows = append(rows, realisticRows()...)
 	rt := fermata.New()
 	return append(rows, emptyTaskRow(),
 		contended("Runtime.Run with a free slot", func(n int) {

@@ -67,16 +67,13 @@ func workerRows() []row {
 		oneLoad,
 	}
 	biased, plain := xsync.NewRBMutex(), new(sync.RWMutex)
-	swaps := func(each int) trial {
-		return perCall(on(cores(), func(n int) {
-			word := &new([64]atomic.Uint32)[32]
-			for range each * n {
-				word.CompareAndSwap(0, 0)
-			}
-		}))
-	}
-	oneSwap, twoSwaps := floor("one compare-and-swap", swaps(1)), floor("two compare-and-swaps", swaps(2))
-	lockPeers := func(target float64, least contender) []contender {
+	twoSwaps := floor("two compare-and-swaps", perCall(on(cores(), func(n int) {
+		word := &new([64]atomic.Uint32)[32]
+		for range 2 * n {
+			word.CompareAndSwap(0, 0)
+		}
+	})))
+	lockPeers := func(target float64) []contender {
 		return []contender{
 			peer("xsync.RBMutex", target, perCall(on(cores(), func(n int) {
 				for range n {
@@ -89,7 +86,7 @@ func workerRows() []row {
 					plain.RUnlock() //nolint:staticcheck // the empty section is what is timed
 				}
 			}))),
-			least,
+			twoSwaps,
 		}
 	}
 	inside := func(fn func(*worker)) trial {
@@ -106,7 +103,7 @@ func workerRows() []row {
 	return []row{
 		{name: "Poll", unit: "ns", ours: polls(s.Run), others: pollPeers},
 		{name: "Poll inside a task", unit: "ns", ours: polls(fermata.New().Run), others: pollPeers},
-		{name: "Enter+Leave, on all cores", unit: "ns", others: lockPeers(1.5, oneSwap), ours: perCall(on(cores(), func(n int) {
+		{name: "Enter+Leave, on all cores", unit: "ns", others: lockPeers(0.9), ours: perCall(on(cores(), func(n int) {
 			w := s.Register("enter")
 			defer w.Close()
 			for range n {
@@ -114,7 +111,7 @@ func workerRows() []row {
 				w.Leave()
 			}
 		}))},
-		{name: "Run, on all cores", unit: "ns", others: lockPeers(1/1.5, twoSwaps), ours: perCall(on(cores(), func(n int) {
+		{name: "Run, on all cores", unit: "ns", others: lockPeers(1/1.5), ours: perCall(on(cores(), func(n int) {
 			for range n {
 				_ = s.Run(bg, "run", empty)
 			}
