@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/fermata-go/fermata/internal/event/evidence"
-	"github.com/fermata-go/fermata/internal/sched/list"
 	"github.com/fermata-go/fermata/internal/sys/clock"
 )
 
@@ -14,6 +13,7 @@ import (
 // [*CloseError] without waiting for them. It may be called more than once, but not by
 // a task, which would wait for itself. The synchronizer stays usable.
 func (rt *Runtime) Close(ctx context.Context) error {
+	rt.mustBeMade()
 	if err := synchronizer.Nested(rt.Synchronizer, ctx); err != nil {
 		return err
 	}
@@ -43,29 +43,25 @@ func cancelAll(tasks []*Task, cause error) {
 }
 
 func (rt *Runtime) beginClose() <-chan struct{} {
-	rt.lock()
+	rt.mu.Lock()
 	defer rt.unlock()
 	if rt.drained != nil {
 		return rt.drained
 	}
-	rt.claimAll()
 	rt.drained = make(chan struct{})
 	for g := range rt.groups.All() {
 		g.suspended = false
-		rt.review(g)
+		rt.updateReady(g)
 	}
-	now := clock.Now()
-	for _, l := range []*list.List[Task]{&rt.holders, &rt.aside} {
-		for t := range l.All() {
-			t.resume()
-		}
+	for _, t := range rt.appendUnqueued(nil) {
+		t.resume()
 	}
-	rt.dispatch(now, nil)
+	rt.dispatch(clock.Now(), nil)
 	rt.finishClose()
 	return rt.drained
 }
 
-// finishClose is called whenever Close begins or a task ends.
+// finishClose is called whenever Close begins or a task ends. It needs rt.mu.
 func (rt *Runtime) finishClose() {
 	if rt.drained != nil && rt.live == 0 {
 		rt.stopMonitor()

@@ -7,16 +7,19 @@ import (
 	"strings"
 )
 
+// prefix begins each error and panic. "runtime: " alone would look like Go's own.
+const prefix = "fermata/runtime: "
+
 var (
 	// ErrClosed is returned for a task offered after Close, and is the cause of those
 	// that Close cancels.
-	ErrClosed = errors.New("runtime: closed")
+	ErrClosed = errors.New(prefix + "closed")
 	// ErrOverloaded is returned for a task offered to a group whose queue is full.
-	ErrOverloaded = errors.New("runtime: the queue is full")
+	ErrOverloaded = errors.New(prefix + "the queue is full")
 
-	errGoexit = errors.New("runtime: the task called runtime.Goexit")
-	errUnwind = errors.New("runtime: the task panicked or called runtime.Goexit")
-	errEnded  = errors.New("runtime: the task that this context came from has ended")
+	errGoexit = errors.New(prefix + "the task called runtime.Goexit")
+	errUnwind = errors.New(prefix + "the task panicked or called runtime.Goexit")
+	errEnded  = errors.New(prefix + "the task that this context came from has ended")
 )
 
 // A PanicError is what Wait returns for a task that panicked.
@@ -27,7 +30,7 @@ type PanicError struct {
 }
 
 func (e *PanicError) Error() string {
-	return fmt.Sprintf("runtime: task %q panicked: %v", e.Task, e.Value)
+	return fmt.Sprintf(prefix+"task %q panicked: %v", e.Task, e.Value)
 }
 
 // Unwrap returns Value if that is an error.
@@ -45,7 +48,7 @@ type CloseError struct {
 func (e *CloseError) Error() string {
 	const shown = 5
 	var b strings.Builder
-	fmt.Fprintf(&b, "runtime: Close cancelled %q", e.Tasks[:min(len(e.Tasks), shown)])
+	fmt.Fprintf(&b, prefix+"Close cancelled %q", e.Tasks[:min(len(e.Tasks), shown)])
 	if more := len(e.Tasks) - shown; more > 0 {
 		fmt.Fprintf(&b, " and %d more", more)
 	}

@@ -1,21 +1,21 @@
 package runtime
 
-// WhileLocked calls fn with the scheduler's lock held.
-func (rt *Runtime) WhileLocked(fn func()) {
-	rt.mu.Lock()
-	defer rt.mu.Unlock()
-	fn()
+// WithDemand makes the monitor see so many other goroutines running and runnable,
+// whatever the process does. A negative count stands for a Go that does not report them.
+func WithDemand(running, runnable int) Option {
+	return func(c *config) {
+		c.readDemand = func() demand { return demand{max(running, 0), max(runnable, 0), running >= 0} }
+	}
 }
 
-// InLane counts the tasks that are in lanes.
-func (rt *Runtime) InLane() (n int) {
-	for i := range rt.lanes {
-		l := &rt.lanes[i]
-		l.mu.Lock()
-		if n += l.blocked.Len(); l.holder != nil {
-			n++
-		}
-		l.mu.Unlock()
-	}
-	return n
+// DenyPipes makes slices end without a pass through the network poller, as on Windows.
+func (rt *Runtime) DenyPipes() { rt.netpoller.inUse = maxPipes }
+
+// Asleep reports whether the runtime has no timer and no file.
+func (rt *Runtime) Asleep() bool {
+	rt.mu.Lock()
+	defer rt.unlock()
+	rt.netpoller.mu.Lock()
+	defer rt.netpoller.mu.Unlock()
+	return !rt.monitor.running && len(rt.netpoller.idle) == 0
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"sync/atomic"
 
 	"github.com/fermata-go/fermata/internal/sched/list"
 	"github.com/fermata-go/fermata/internal/sys/clock"
@@ -14,44 +13,39 @@ import (
 )
 
 // A Group is a set of tasks that compete for slots as one, such as a tenant's.
-// It needs no closing: the runtime knows of it only while it has tasks.
+// Make one with [Runtime.NewGroup]. It needs no closing: the runtime knows of it
+// only while it has tasks.
 type Group struct {
 	rt   *Runtime
 	name string
 	groupConfig
-	unrestricted atomic.Bool // its tasks may be in lanes; written under the runtime's lock
 
-	// Guarded by the runtime's lock.
+	// Guarded by rt.mu.
 	link      list.Link[Group]
-	live      int
-	holding   int   // slots, stuck holders' too
-	accepted  int64 // tasks, ever
-	retired   int64 // of those accepted, the ones that have started or ended
+	live      int // tasks that have not ended
+	unstarted int // tasks that count toward queueLimit
+	active    int // tasks that count toward slotLimit, stuck ones too
 	suspended bool
-	competing int   // its part of the runtime's weight
-	waryUntil int64 // a tick of the monitor
-	nextTurn  clock.Ticks
 	cause     error
-	heapIndex int     // -1 unless it is in the runtime's ready heap
-	vtime     float64 // slot time used, over weight
-	queues    [classes]queue
-	floor     float64 // the virtual time of the queues being served
+	groupShare
 }
 
 // NewGroup returns a group. Names need not be unique.
 func (rt *Runtime) NewGroup(name string, options ...GroupOption) *Group {
-	g := &Group{rt: rt, name: text.Copy(name), groupConfig: groupConfig{1, math.MaxInt, defaultQueueLimit}, heapIndex: -1}
-	g.link.Item = g
+	rt.mustBeMade()
+	g := &Group{rt: rt, name: text.Copy(name), groupConfig: groupConfig{1, math.MaxInt, defaultQueueLimit}}
+	g.link.Item, g.heapIndex = g, -1
 	for _, option := range options {
 		option(&g.groupConfig)
 	}
-	g.noteRestrictions()
 	return g
 }
 
-// noteRestrictions is followed by claimAll if one has been added.
-func (g *Group) noteRestrictions() {
-	g.unrestricted.Store(g.slotLimit == math.MaxInt && !g.suspended && g.cause == nil)
+func (g *Group) runtime() *Runtime {
+	if g.rt == nil {
+		panic(prefix + "a zero Group cannot be used: call Runtime.NewGroup")
+	}
+	return g.rt
 }
 
 // Name returns the group's name.
@@ -64,28 +58,30 @@ func (g *Group) Name() string { return g.name }
 // The worker's Context ends when ctx does, when the task is cancelled, and when fn
 // returns. The pprof labels in ctx are the task's labels.
 func (g *Group) Go(ctx context.Context, name string, fn func(*safepoint.Worker) error) (*Task, error) {
+	rt := g.runtime()
 	t, err := g.newTask(ctx, name, fn)
 	if err != nil {
 		return nil, err
 	}
-	rt := g.rt
-	rt.lock()
-	err = rt.accept(t, unstarted)
-	rt.dispatch(t.accepted, nil)
-	rt.unlock()
+	rt.mu.Lock()
+	defer rt.unlock()
+	err = rt.accept(t)
 	if err != nil {
 		return nil, err
 	}
+	rt.enqueue(t, unstarted)
+	rt.dispatch(t.accepted, nil)
 	return t, nil
 }
 
 // Run is Go and Wait on the caller's goroutine, to which a panic unwinds. It queues
 // ahead of tasks that Go has yet to start.
 //
-// With the Context of a running task, Run takes that task's slot and gives it back. It is
-// then neither sliced out nor suspended; call it inside Blocking if it may take long.
+// With a task's Context, Run makes a child of that task. While the parent runs, the child
+// takes no slot and is not sliced out. Wait inside Blocking for children that are many or
+// long, and they are scheduled like any other task.
 func (g *Group) Run(ctx context.Context, name string, fn func(*safepoint.Worker) error) error {
-	rt := g.rt
+	rt := g.runtime()
 	if err := synchronizer.Nested(rt.Synchronizer, ctx); err != nil {
 		return err
 	}
@@ -93,32 +89,25 @@ func (g *Group) Run(ctx context.Context, name string, fn func(*safepoint.Worker)
 	if err != nil {
 		return err
 	}
-	parent := rt.parentOf(ctx)
-	if parent == nil {
-		if r := rt.startInLane(t); r != nil {
-			return r.runBorrowed()
-		}
-	}
-	rt.lock()
-	if err := rt.accept(t, woken); err != nil {
+	t.parent, _ = ctx.Value(parentKey{rt}).(*Task)
+	rt.mu.Lock()
+	err = rt.accept(t)
+	if err != nil {
 		rt.unlock()
 		return err
 	}
-	r := rt.takeRunner(t)
-	if r.borrowed = true; parent != nil {
-		rt.adopt(parent, t)
-	}
-	rt.dispatch(t.accepted, nil)
-	if granted, _ := r.unlockAndPark(nil); !granted {
-		rt.spareRunner(r)
+	r := rt.newRunner(t)
+	rt.startOrEnqueue(t, woken, t.accepted)
+	runs, _ := r.dispatchAndWait(t.accepted, nil)
+	if !runs {
 		return t.err
 	}
-	return r.runBorrowed()
+	return r.runOnCaller()
 }
 
 func (g *Group) newTask(ctx context.Context, name string, fn func(*safepoint.Worker) error) (*Task, error) {
 	if fn == nil {
-		panic(fmt.Sprintf("runtime: task %q has a nil function", name))
+		panic(fmt.Sprintf(prefix+"task %q has a nil function", name))
 	}
 	if err := endOf(ctx); err != nil {
 		return nil, err
@@ -133,19 +122,17 @@ func (g *Group) newTask(ctx context.Context, name string, fn func(*safepoint.Wor
 // are running stop at their next safe point; Suspend does not wait for that.
 // After Close it does nothing.
 func (g *Group) Suspend() {
-	rt := g.rt
-	rt.lock()
+	rt := g.runtime()
+	rt.mu.Lock()
 	defer rt.unlock()
 	if rt.drained != nil {
 		return
 	}
 	g.suspended = true
-	g.noteRestrictions()
-	rt.claimAll()
-	rt.review(g)
-	for t := range rt.holders.All() {
+	rt.updateReady(g)
+	for t := range rt.running.All() {
 		if t.group == g {
-			t.runner.recall()
+			t.runner.endSliceEarly()
 		}
 	}
 	for c := range unwinding {
@@ -153,7 +140,7 @@ func (g *Group) Suspend() {
 			if t.cause != nil {
 				rt.enqueue(t, unwinding)
 			} else {
-				t.stopQueueingWithMutex()
+				t.giveUpMutex()
 			}
 		}
 	}
@@ -161,12 +148,11 @@ func (g *Group) Suspend() {
 
 // Resume undoes Suspend. Tasks that were suspended one by one stay so.
 func (g *Group) Resume() {
-	rt := g.rt
-	rt.lock()
+	rt := g.runtime()
+	rt.mu.Lock()
 	defer rt.unlock()
 	g.suspended = false
-	g.noteRestrictions()
-	rt.review(g)
+	rt.updateReady(g)
 	rt.dispatch(clock.Now(), nil)
 }
 
@@ -176,15 +162,21 @@ func (g *Group) Cancel(cause error) {
 	if cause == nil {
 		cause = context.Canceled
 	}
-	rt := g.rt
-	rt.lock()
+	rt := g.runtime()
+	rt.mu.Lock()
 	if g.cause == nil {
 		g.cause = cause
-		g.noteRestrictions()
-		rt.claimAll()
 	}
 	cause = g.cause
 	tasks := g.appendQueued(slices.DeleteFunc(rt.appendUnqueued(nil), func(t *Task) bool { return t.group != g }))
 	rt.unlock()
 	cancelAll(tasks, cause)
+}
+
+// appendQueued needs rt.mu.
+func (g *Group) appendQueued(tasks []*Task) []*Task {
+	for c := range classes {
+		tasks = slices.AppendSeq(tasks, g.queues[c].All())
+	}
+	return tasks
 }

@@ -2,12 +2,16 @@ package runtime_test
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fermata-go/fermata/internal/sys/clock"
 	"github.com/fermata-go/fermata/internal/test/testutil"
 	"github.com/fermata-go/fermata/runtime"
 	"github.com/fermata-go/fermata/safepoint"
@@ -69,4 +73,53 @@ func awaitProgress(t *testing.T, rounds *atomic.Int64) {
 	t.Helper()
 	before := rounds.Load()
 	testutil.Until(t, "a task makes progress", func() bool { return rounds.Load() > before })
+}
+
+// inBubble calls fn with a runtime whose monitor ticks only when the test lets time pass.
+func inBubble(t *testing.T, fn func(*testing.T, *runtime.Runtime), options ...runtime.Option) {
+	synctest.Test(t, func(t *testing.T) { fn(t, newRuntime(t, options...)) })
+}
+
+// inOneSlot is inBubble with one slot and no loans, so that tasks run one at a time.
+func inOneSlot(t *testing.T, fn func(*testing.T, *runtime.Runtime)) {
+	inBubble(t, fn, runtime.WithSlots(1), runtime.WithLoans(0))
+}
+
+// settle lets a bubble's monitor tick a thousand times, and its goroutines come to rest.
+func settle() {
+	time.Sleep(time.Second)
+	synctest.Wait()
+}
+
+// burn computes for d of the scheduler's clock.
+func burn(d time.Duration) {
+	for until := clock.Now() + clock.Current().Ticks(d); clock.Now() < until; {
+		continue
+	}
+}
+
+// use lets d pass in a bubble, and at least as much on the scheduler's clock, which may be the processor's.
+func use(d time.Duration) {
+	until := clock.Now() + clock.Current().Ticks(d)
+	for time.Sleep(d); clock.Now() < until; {
+		continue
+	}
+}
+
+// endSlice uses up a default slice in a bubble, and polls until that is noticed.
+func endSlice(w *worker) {
+	use(600 * time.Microsecond)
+	w.Poll()
+}
+
+func stop(rt *runtime.Runtime) error {
+	return rt.StopTheWorld(bg, "op", func(context.Context) error { return nil })
+}
+
+// named returns the one live task with that name.
+func named(t *testing.T, rt *runtime.Runtime, name string) *runtime.Task {
+	t.Helper()
+	tasks := slices.DeleteFunc(rt.Tasks(), func(task *runtime.Task) bool { return task.Name() != name })
+	require.Len(t, tasks, 1, name)
+	return tasks[0]
 }

@@ -1,125 +1,122 @@
 package runtime
 
+// The monitor
+//
+// The monitor is a timer that ticks while tasks run or queue. Each tick asks every running
+// task to read the clock at its next poll, which ends a slice whose polls have slowed down.
+// A task that has not done so by the next tick is silent. It may be in an undeclared wait,
+// so the tick starts its queued children (children.go), lends a slot in its place
+// (loans.go), and runs a task that it may be waiting for (rescue.go).
+//
+// Every function in this file but tick needs rt.mu.
+
 import (
+	"runtime"
 	"time"
 
 	"github.com/fermata-go/fermata/internal/sys/clock"
 )
 
-const (
-	// monitorPeriod is the finest that Go's timers keep on an idle processor.
-	monitorPeriod = time.Millisecond
+// monitorPeriod is the finest that Go's timers keep on an idle processor.
+const monitorPeriod = time.Millisecond
 
-	// patience is how long a holder that may well be computing goes without a poll
-	// before its slot can be lent. It is longer than Go keeps a goroutine waiting
-	// behind another, and than the kernel usually keeps a thread.
-	patience = 25 * time.Millisecond
-
-	// A task that is sliced out while it owns a plain mutex stalls the rest until it is
-	// rescued. Once that has been seen to happen in a group, then for waryTicks its silent
-	// holders count as blocked, loans are repaid only one in creditTicks, and a busy task
-	// gives way to another only once in waryTurn slices. The stalls become a small share.
-	waryTicks   = 1000
-	creditTicks = 32
-	waryTurn    = 64
-)
-
-// The monitor is a timer that runs while tasks hold or want slots. It ends slices
-// whose polls have slowed down, lends the slots of stuck holders, and follows GOMAXPROCS.
-// It is guarded by the runtime's lock.
 type monitor struct {
 	timer      *time.Timer
 	running    bool
 	progress   bool      // a slot was given up since the last tick
-	progressAt time.Time // of the last tick that saw progress, or lent for want of it
-	ticks      int64
-	waryUntil  int64   // the latest of any group's
-	credit     int     // loans kept while wary, though their holders poll between waits
-	sliced     []*Task // the latest to be sliced out, oldest first; some have run since
+	progressAt time.Time // of the last tick that saw progress, or made a loan
+	lentAt     time.Time // of the last tick that made a loan
 }
 
-// silence is what the monitor knows of one holder.
+// silence is what the monitor knows of one running task.
 type silence struct {
-	beats   uint64
-	since   time.Time // of the first tick that saw this count
-	blocked bool      // as far as can be told
-	awaited int64     // the tick at which a task was rescued for its sake
+	since   time.Time // of the last tick before which it polled
+	noticed bool      // it has been silent for a whole tick
+	waiting bool      // it is in an undeclared wait, as far as can be told
 }
 
+// startMonitor may change the number of slots, so the caller dispatches.
 func (rt *Runtime) startMonitor() {
-	if m := &rt.monitor; !m.running {
-		m.running, m.progress = true, true
-		rt.followProcessors()
-		if m.timer == nil {
-			m.timer = time.AfterFunc(monitorPeriod, rt.tick)
-		} else {
-			m.timer.Reset(monitorPeriod)
-		}
+	m := &rt.monitor
+	if m.running {
+		return
+	}
+	m.running, m.progress = true, true
+	rt.followProcessors()
+	if m.timer == nil {
+		m.timer = time.AfterFunc(monitorPeriod, rt.tick)
+	} else {
+		m.timer.Reset(monitorPeriod)
 	}
 }
 
 func (rt *Runtime) stopMonitor() {
 	if m := &rt.monitor; m.running {
-		m.running, m.sliced, m.credit = false, nil, 0
+		m.running = false
 		m.timer.Stop()
-		rt.network.close()
 	}
+	rt.netpoller.closePipes()
+}
+
+func (rt *Runtime) followProcessors() {
+	rt.processors = runtime.GOMAXPROCS(0)
+	rt.slots = rt.slotsFor(rt.processors)
 }
 
 func (rt *Runtime) tick() {
-	demand := readDemand()
-	rt.lock()
+	demand := rt.readDemand()
+	rt.mu.Lock()
 	defer rt.unlock()
 	m := &rt.monitor
 	if !m.running {
 		return
 	}
-	rt.endLeases()
 	now, ticks := time.Now(), clock.Now()
-	if m.ticks++; m.ticks >= m.waryUntil {
-		m.credit = 0
-	} else if m.ticks%creditTicks == 0 {
-		m.credit = max(m.credit-1, 0)
-	}
-	// Whoever waits during a pause may be waiting for a held worker.
+	// A task that is silent during a pause may be waiting for a held worker.
 	pausing := synchronizer.Pausing(rt.Synchronizer)
-	active := m.progress
-	if m.progress || pausing {
+	progress := m.progress
+	if progress || pausing {
 		m.progress, m.progressAt = false, now
 	}
 	rt.followProcessors()
-	if silent, inTask := rt.listen(now, ticks, pausing); len(silent) > 0 && rt.loanLimit > 0 {
-		rt.rescue(silent, rt.lend(silent, inTask, demand, now), now, ticks)
+	silent, busySlots := rt.findSilent(now, ticks, pausing)
+	rt.startAwaitedChildren(ticks)
+	if len(silent) > 0 && rt.loanLimit > 0 {
+		lent := rt.lend(silent, busySlots, demand, now)
+		rt.rescue(silent, lent, now, ticks)
 	}
 	rt.dispatch(ticks, nil)
-	if allStuck := rt.holders.Len() == rt.loans; !active && allStuck && (rt.loans == 0 || rt.live == rt.loans+rt.aside.Len()) {
-		rt.stopMonitor() // until a task next wants a slot, or a stuck one polls
-		return
+
+	allStuck := rt.running.Len() == rt.loans
+	mayBeAwaited := rt.loans > 0 && rt.queued()+rt.queuedChildren.Len() > 0
+	if !progress && allStuck && !mayBeAwaited {
+		rt.stopMonitor() // until a task next queues or starts, or a stuck one polls
+	} else {
+		m.timer.Reset(monitorPeriod)
 	}
-	m.timer.Reset(monitorPeriod)
 }
 
-// listen nudges every holder that is in its task's code, and counts them. It returns
-// those that have not looked at the clock since the last tick's nudge.
-func (rt *Runtime) listen(now time.Time, ticks clock.Ticks, pausing bool) (silent []*runner, inTask int) {
-	for t := range rt.holders.All() {
+// findSilent returns the silent tasks, and counts the slot users that are in their own
+// code. It asks every task that is in its own code to read the clock.
+func (rt *Runtime) findSilent(now time.Time, ticks clock.Ticks, pausing bool) (silent []*Task, busySlots int) {
+	for t := range rt.running.All() {
 		r := t.runner
-		if r.isBetween() && r.parent != nil {
-			continue // it keeps what it inherited
-		}
-		if t.state != TaskRunning || r.isBetween() || pausing {
+		if t.state != TaskRunning || !r.inTask.Load() || pausing {
 			r.silence = silence{}
 			continue
 		}
-		inTask++
-		if beats := r.beats.Load(); r.silence.since.IsZero() || beats != r.silence.beats {
-			rt.noteBack(r)
-			r.silence = silence{beats: beats, since: now}
-		} else {
-			silent = append(silent, r)
-			rt.account(t, TaskRunning, ticks) // its group pays as it goes
+		if t.permit == ownSlot {
+			busySlots++
 		}
-		r.nudge()
+		polled := r.polled.Swap(false)
+		if polled || r.silence.since.IsZero() {
+			r.silence = silence{since: now}
+		} else {
+			r.silence.noticed = true
+			silent = append(silent, t)
+			rt.account(t, TaskRunning, ticks) // its group is charged now, since the slice may never end
+		}
+		r.requestClockRead()
 	}
-	return silent, inTask
+	return silent, busySlots
 }

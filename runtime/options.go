@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"math"
@@ -28,7 +29,10 @@ type config struct {
 	onPanic    func(*PanicError)
 	safepoint  []safepoint.Option
 	group      []GroupOption
+	readDemand func() demand // replaced by tests
 }
+
+func (c *config) slotsFor(processors int) int { return cmp.Or(c.fixedSlots, processors) }
 
 // An Option configures a [Runtime]. One that is given a value it cannot use panics
 // with a message that names it.
@@ -36,7 +40,7 @@ type Option func(*config)
 
 func refuseUnless[T any](ok bool, option string, value T, want string) {
 	if !ok {
-		panic(fmt.Sprintf("runtime: %s(%v): %s", option, value, want))
+		panic(fmt.Sprintf(prefix+"%s(%v): %s", option, value, want))
 	}
 }
 
@@ -52,8 +56,8 @@ func WithSlice(d time.Duration) Option {
 	return func(c *config) { c.slice = min(d, 24*time.Hour) }
 }
 
-// WithLoans sets how many slots may be lent at once in place of those whose holders
-// are stuck. The default is 256, and 0 turns lending off.
+// WithLoans sets how many slots may be lent at once in place of those of stuck
+// tasks. The default is 256, and 0 turns lending off.
 func WithLoans(n int) Option {
 	refuseUnless(n >= 0, "WithLoans", n, "the limit cannot be negative")
 	return func(c *config) { c.loanLimit = n }
@@ -91,7 +95,7 @@ func WithWeight(n int) GroupOption {
 	return func(c *groupConfig) { c.weight = n }
 }
 
-// WithSlotLimit sets how many slots the group's tasks may hold at once, even when
+// WithSlotLimit sets how many slots the group's tasks may have at once, even when
 // others are free. By default there is no limit.
 func WithSlotLimit(n int) GroupOption {
 	refuseUnless(n > 0, "WithSlotLimit", n, "the limit must be at least 1; Suspend stops a group")

@@ -8,6 +8,6 @@ import "time"
 // and goroutines, and sockets wait for Go's background check.
 type pipe struct{}
 
-func openPipe() *pipe                                   { return nil }
-func (*pipe) roundTrip(time.Duration) (polled, ok bool) { return false, false }
-func (*pipe) close()                                    {}
+func openPipe() *pipe                                         { return nil }
+func (*pipe) roundTrip(time.Duration) (polled, reusable bool) { return false, false }
+func (*pipe) close()                                          {}

@@ -26,7 +26,8 @@ func openPipe() *pipe {
 	}
 	p := &pipe{r: r, w: w}
 	p.step = p.advance
-	if p.conn, err = r.SyscallConn(); err != nil {
+	p.conn, err = r.SyscallConn()
+	if err != nil {
 		p.close()
 		return nil
 	}
@@ -35,15 +36,18 @@ func openPipe() *pipe {
 
 // roundTrip sends a byte and waits in the poller for it, though it is there at once.
 // It reports whether the poller was reached in time, and whether the pipe is still good.
-func (p *pipe) roundTrip(limit time.Duration) (polled, ok bool) {
+func (p *pipe) roundTrip(limit time.Duration) (polled, reusable bool) {
 	p.written = false
-	if p.r.SetReadDeadline(time.Now().Add(limit)) != nil {
+	err := p.r.SetReadDeadline(time.Now().Add(limit))
+	if err != nil {
 		return false, false
 	}
-	if p.conn.Read(p.step) == nil {
-		return true, p.err == nil
+	err = p.conn.Read(p.step)
+	if err == nil || !p.written {
+		return err == nil, p.err == nil
 	}
-	return false, !p.written || p.conn.Control(p.drain) == nil && p.err == nil
+	err = p.conn.Control(p.drain)
+	return false, err == nil && p.err == nil
 }
 
 func (p *pipe) drain(fd uintptr) { _, p.err = syscall.Read(int(fd), p.buf[:]) }

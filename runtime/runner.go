@@ -7,127 +7,136 @@ import (
 	"sync/atomic"
 
 	"github.com/fermata-go/fermata/internal/event/evidence"
+	"github.com/fermata-go/fermata/internal/sched/list"
 	"github.com/fermata-go/fermata/internal/sys/clock"
 	"github.com/fermata-go/fermata/internal/sys/percpu"
 	"github.com/fermata-go/fermata/safepoint"
 )
 
-// A runner is a goroutine's part in the scheduler: all that a task needs only once
-// it has started. It runs one task after another for as long as it is given new ones.
+// A runner is a goroutine's part in the scheduler: all that a task needs only once it has
+// a goroutine. The runner of a task from Go goes on to other such tasks while there are any.
 type runner struct {
-	rt     *Runtime
-	signal chan bool                     // see invariant 4
-	body   func(*safepoint.Worker) error // r.call, bound once
+	rt   *Runtime
+	wake chan struct{}                 // see the scheduler's invariant 5
+	body func(*safepoint.Worker) error // r.call, bound once
 
-	// The goroutine's own.
-	sliceStart, sliceEnd clock.Ticks
-	breathed             clock.Ticks
-	workerID             uint64
+	// Only the runner's goroutine uses these.
+	sliceStart, sliceEnd, yieldedAt clock.Ticks
+	workerID                        uint64
 
-	worker   atomic.Pointer[safepoint.Worker] // the latest that it ran; a stale nudge is harmless
-	beats    percpu.Counter                   // its looks at the clock
-	between  percpu.Counter                   // 1 while it holds a slot, but is not in the task's code
-	recalled atomic.Bool                      // it must yield at its next poll
-	stuck    atomic.Bool                      // its slot is lent; written under the runtime's lock
+	worker    atomic.Pointer[safepoint.Worker] // the latest that it ran, which may be another runner's by now
+	polled    atomic.Bool                      // it has called Due since the monitor's last tick
+	inTask    atomic.Bool                      // while its task runs: it is in the task's code, and not the scheduler's
+	mustYield atomic.Bool                      // at its next poll
+	stuck     atomic.Bool                      // there is a loan in place of its slot; written under rt.mu
+	context   atomic.Pointer[taskContext]      // nil until the task asks for it
+	cancelled atomic.Bool                      // its task's cause is set
 
-	// Both are cleared once its task has ended.
-	own       atomic.Pointer[taskContext]
-	cancelled atomic.Bool // its task's cause is final
+	// Guarded by rt.mu. The first two do not change while the task runs, so the goroutine reads them without.
+	task                  *Task
+	queuedAt              clock.Ticks
+	slicedLink, childLink list.Link[Task] // in rt.slicedOut and rt.queuedChildren
+	silence               silence
+	ownsMutex             bool // it queues in Lock, which has won the mutex
+	rescued               bool // its latest slice was a rescue
 
-	// Guarded like its task. Its own goroutine may read task without.
-	task      *Task
-	queuedAt  clock.Ticks
-	silence   silence
-	borrowed  bool // the goroutine is Run's caller
-	abortable bool // it queues in Lock, with the mutex
-	nesting
-
-	// Handed from grantAndWake to unlock.
-	next   *runner
-	unborn bool // it needs a goroutine
+	// Written under rt.mu, and handed by unlock to the runner's goroutine.
+	nextToWake     *runner
+	runs           bool
+	needsGoroutine bool
 
 	_ [percpu.CacheLine]byte
 }
 
-// setBetween is called by the runner's goroutine, or under the lock while that waits.
-func (r *runner) setBetween(between bool) {
-	if between {
-		r.between.Store(1)
-	} else {
-		r.between.Store(0)
-	}
-}
-
-func (r *runner) isBetween() bool { return r.between.Load() != 0 }
-
-// prepare is called as the runner's task is given a slot.
-func (r *runner) prepare() {
-	r.queuedAt, r.silence, r.abortable = r.task.since, silence{}, false
-	r.setBetween(true)
-}
-
-func (rt *Runtime) takeRunner(t *Task) *runner {
-	r, _ := rt.spares.Get().(*runner)
+// newRunner needs rt.mu.
+func (rt *Runtime) newRunner(t *Task) *runner {
+	r, _ := rt.spareRunners.Get().(*runner)
 	if r == nil {
-		r = &runner{rt: rt, signal: make(chan bool, 1)}
+		r = &runner{rt: rt, wake: make(chan struct{}, 1)}
 		r.body = r.call
 	}
-	r.task, t.runner, r.borrowed = t, r, false
+	r.attach(t)
 	return r
 }
 
-// forget clears what is left of a task that has ended.
-func (r *runner) forget() {
-	r.task, r.nesting = nil, nesting{}
-	if r.own.Load() != nil {
-		r.own.Store(nil)
-	}
-	if r.cancelled.Load() || r.recalled.Load() {
-		r.cancelled.Store(false)
-		r.recalled.Store(false)
-	}
+// attach needs rt.mu.
+func (r *runner) attach(t *Task) {
+	r.task, r.slicedLink.Item, r.childLink.Item, t.runner = t, t, t, r
 }
 
-func (rt *Runtime) spareRunner(r *runner) {
-	r.forget()
-	rt.spares.Put(r)
+// detach clears what is left of a task that has ended.
+func (r *runner) detach() {
+	r.task, r.slicedLink.Item, r.childLink.Item = nil, nil, nil
+	r.context.Store(nil)
+	r.cancelled.Store(false)
+}
+
+// A taskContext ends with its task, and tells a Run that is given it who its parent is.
+type taskContext struct {
+	context.Context
+	cancel context.CancelCauseFunc
+	task   *Task
+}
+
+// parentKey holds the runtime, so that tasks of several can nest.
+type parentKey struct{ rt *Runtime }
+
+func (c *taskContext) Value(key any) any {
+	if key == (parentKey{c.task.group.rt}) {
+		return c.task
+	}
+	return c.Context.Value(key)
+}
+
+// Context stores the context and then loads cancelled, and Cancel does the reverse. So at
+// least one of them cancels the context, and Context needs no lock.
+func (r *runner) Context() context.Context {
+	if c := r.context.Load(); c != nil {
+		return c
+	}
+	c := &taskContext{task: r.task}
+	c.Context, c.cancel = context.WithCancelCause(r.task.ctx)
+	first := r.context.CompareAndSwap(nil, c)
+	if !first {
+		c.cancel(nil)
+	} else if r.cancelled.Load() {
+		c.cancel(r.task.cause)
+	}
+	return r.context.Load()
 }
 
 // serve is the goroutine of tasks that Go started.
 func (r *runner) serve() {
 	now := clock.Now()
-	r.breathed = now
-	returned := false
+	r.yieldedAt = now
+	more := true
 	defer func() {
-		if returned {
+		if !more {
 			return
 		}
-		err := errGoexit
-		if value := recover(); value != nil {
-			e := &PanicError{Task: r.task.name, Value: value, Stack: string(debug.Stack())}
-			err = e
-			// If the report panics in turn, that ends the process as intended.
-			defer func() { r.finish(err, false) }()
-			r.emitPanic(value)
-			evidence.Save()
-			r.rt.onPanic(e)
+		value := recover()
+		if value == nil {
+			r.finish(errGoexit, false)
 			return
 		}
-		r.finish(err, false)
+		e := &PanicError{Task: r.task.name, Value: value, Stack: string(debug.Stack())}
+		defer r.finish(e, false) // even if onPanic panics, which then ends the process as intended
+		r.emitPanic(value)
+		evidence.Save()
+		r.rt.onPanic(e)
 	}()
-	for more := true; more; {
+	for more {
 		// Tasks too short to reach a slice's end would never let the host in.
-		if now-r.breathed >= r.rt.sliceTicks {
-			now = r.breathe()
+		if now-r.yieldedAt >= r.rt.sliceTicks {
+			now = r.yieldToHost()
 		}
 		pprof.SetGoroutineLabels(r.task.ctx)
-		now, more = r.finish(r.execute(now), true)
+		now, more = r.finish(r.execute(now, true), true)
 	}
-	returned = true
 }
 
-// runBorrowed is the rest of Run, once its task has a slot.
-func (r *runner) runBorrowed() (err error) {
+// runOnCaller is the rest of Run, once its task may run.
+func (r *runner) runOnCaller() (err error) {
 	t := r.task
 	err = errUnwind
 	defer func() {
@@ -142,14 +151,13 @@ func (r *runner) runBorrowed() (err error) {
 			panic(value) // the frames that panicked are still on the stack, so a traceback shows them
 		}
 	}()
-	return r.execute(clock.Now())
+	return r.execute(clock.Now(), false)
 }
 
-func (r *runner) execute(now clock.Ticks) error {
-	t := r.task
+func (r *runner) execute(now clock.Ticks, ownGoroutine bool) error {
 	r.workerID = 0
-	r.startSlice(now)
-	return synchronizer.Run(r.rt.Synchronizer, t.ctx, t.name, r, !r.borrowed, r.body)
+	r.beginSlice(now)
+	return synchronizer.Run(r.rt.Synchronizer, r.task.ctx, r.task.name, r, ownGoroutine, r.body)
 }
 
 func (r *runner) call(w *safepoint.Worker) error {
@@ -161,56 +169,41 @@ func (r *runner) call(w *safepoint.Worker) error {
 	return r.task.fn(w)
 }
 
-// finish ends the runner's task. If the runner is willing, it may be given another;
-// if it is not given one, the caller must not touch it again.
-func (r *runner) finish(err error, willing bool) (now clock.Ticks, more bool) {
-	now = clock.Now()
-	if err == nil {
-		r.task.emitRun(r.workerID, nil, now)
-	} else {
-		err = r.describeFailure(err, now)
-	}
-	return now, r.conclude(err, now, willing)
-}
-
-// describeFailure calls err's methods. A typed nil's may panic, which is for whoever gets
-// the error to find: the task has ended all the same, and must give up its slot.
-func (r *runner) describeFailure(err error, now clock.Ticks) (described error) {
-	described = err //nolint:wastedassign // returned if explain panics
-	defer func() { _ = recover() }()
-	described = r.explain(err)
-	r.task.emitRun(r.workerID, described, now)
-	return described
-}
-
-func (r *runner) conclude(err error, now clock.Ticks, willing bool) (more bool) {
-	rt, t := r.rt, r.task
-	if own := r.own.Load(); own != nil {
-		defer own.cancel(errEnded)
-	}
-	if rt.endInLane(t, err, now) {
-		rt.spareRunner(r)
-		return false
+// finish ends the runner's task. If wantsMore, the runner may be given another task;
+// unless it is, the caller must not touch the runner again.
+func (r *runner) finish(err error, wantsMore bool) (now clock.Ticks, more bool) {
+	rt, now := r.rt, clock.Now()
+	err = r.report(err, now)
+	if c := r.context.Load(); c != nil {
+		defer c.cancel(errEnded)
 	}
 	rt.mu.Lock()
 	defer rt.unlock()
-	rt.end(t, err, now)
-	if r.forget(); willing {
+	rt.end(r.task, err, now)
+	r.detach()
+	if wantsMore {
 		rt.dispatch(now, r)
 	} else {
 		rt.dispatch(now, nil)
-		rt.lease(nil)
 	}
-	if more = r.task != nil; !more {
-		rt.spareRunner(r)
+	more = r.task != nil
+	if !more {
+		rt.spareRunners.Put(r)
 	}
-	return more
+	return now, more
 }
 
-// explain adds to a context's error the cause that it hides.
-func (r *runner) explain(err error) error {
-	if !isContextError(err) {
-		return err
+// report records the task's end, and returns err with any cause that a context's error hides.
+func (r *runner) report(err error, now clock.Ticks) (result error) {
+	result = err
+	if err != nil {
+		// The methods of a typed nil may panic. That is for whoever gets the error to
+		// find: the task has ended all the same, and must give up its slot.
+		defer func() { _ = recover() }()
+		if isContextError(err) {
+			result = withCause(err, context.Cause(r.Context()))
+		}
 	}
-	return withCause(err, context.Cause(r.Context()))
+	r.task.emitRun(r.workerID, result, now)
+	return result
 }

@@ -18,51 +18,55 @@ import (
 var synchronizer = sched.Safepoint.(sched.API[safepoint.Synchronizer, safepoint.Worker])
 
 // A Runtime runs tasks on a few run slots, in time slices. Each task is a worker of
-// the embedded synchronizer. Its methods are safe from any goroutine.
+// the embedded synchronizer. Make one with [New]. Its methods are safe from any goroutine.
 type Runtime struct {
 	*safepoint.Synchronizer
 
 	config
-	sliceTicks clock.Ticks
-	maxDebt    float64 // in ticks
-	main       *Group
-	lanes      []lane
-	spares     sync.Pool // of runners
-	network    network
-	_          [percpu.CacheLine]byte
+	sliceTicks   clock.Ticks
+	maxOveruse   float64 // in ticks
+	defaultGroup *Group
+	spareRunners sync.Pool
+	netpoller    netpoller
+	_            [percpu.CacheLine]byte
 
 	// mu guards the rest, and every group and task: see scheduler.go.
 	mu         explore.Mutex
-	slots      int
-	loans      int // holders that are stuck
-	live       int // tasks accepted and not ended, but for those in lanes
-	holders    list.List[Task]
-	ready      groupHeap
-	floor      float64 // the virtual time of the groups being served
-	weight     int     // of the groups that hold or could take a slot
-	granted    *runner // those to be woken by unlock
-	leases     list.List[lane]
-	aside      list.List[Task] // blocked, or suspended one by one
-	groups     list.List[Group]
 	processors int
-	monitor    monitor
-	drained    chan struct{} // made by Close, and closed when live is zero
+	slots      int
+	slotUsers  int // tasks that have a slot
+	loans      int // slot users that are stuck
+	live       int // tasks accepted and not ended
+
+	running        list.List[Task]  // slot users and children without a slot, paused ones too
+	inactive       list.List[Task]  // in a declared wait, or suspended one by one
+	slicedOut      list.List[Task]  // queued tasks that used up a slice, in the order of rescue
+	queuedChildren list.List[Task]  // queued tasks that have a parent
+	groups         list.List[Group] // that have tasks
+	shares         shares
+	toWake         *runner // a chain, for unlock
+	monitor        monitor
+	drained        chan struct{} // made by Close, and closed when live is zero
 }
 
 // New returns a runtime. It has no goroutine, timer or file while it has no task.
 func New(options ...Option) *Runtime {
-	rt := &Runtime{config: config{slice: defaultSlice, loanLimit: defaultLoans, onPanic: logPanic}}
+	rt := &Runtime{config: config{slice: defaultSlice, loanLimit: defaultLoans, onPanic: logPanic, readDemand: readDemand}}
 	for _, option := range options {
 		option(&rt.config)
 	}
 	rt.Synchronizer = safepoint.New(rt.safepoint...)
 	rt.sliceTicks = clock.Current().Ticks(rt.slice)
-	rt.maxDebt = float64(clock.Current().Ticks(max(maxDebt, 2*rt.slice)))
-	rt.main = rt.NewGroup("default", rt.group...)
-	rt.followProcessors()
-	rt.lanes = newLanes(rt.processors)
+	rt.maxOveruse = float64(clock.Current().Ticks(max(maxOveruse, 2*rt.slice)))
+	rt.defaultGroup = rt.NewGroup("default", rt.group...)
 	runtimes.Add(rt)
 	return rt
+}
+
+func (rt *Runtime) mustBeMade() {
+	if rt.sliceTicks == 0 {
+		panic(prefix + "a zero Runtime cannot be used: call runtime.New")
+	}
 }
 
 var runtimes stats.Set[Runtime]
@@ -77,30 +81,25 @@ func init() {
 	})
 }
 
-func (rt *Runtime) followProcessors() {
-	rt.processors = runtime.GOMAXPROCS(0)
-	if rt.slots = rt.fixedSlots; rt.slots == 0 {
-		rt.slots = rt.processors
-	}
-}
-
 // Go is [Group.Go] in the default group.
 func (rt *Runtime) Go(ctx context.Context, name string, fn func(*safepoint.Worker) error) (*Task, error) {
-	return rt.main.Go(ctx, name, fn)
+	rt.mustBeMade()
+	return rt.defaultGroup.Go(ctx, name, fn)
 }
 
 // Run is [Group.Run] in the default group. For a worker that needs no run slot, call
 // rt.Synchronizer.Run.
 func (rt *Runtime) Run(ctx context.Context, name string, fn func(*safepoint.Worker) error) error {
-	return rt.main.Run(ctx, name, fn)
+	rt.mustBeMade()
+	return rt.defaultGroup.Run(ctx, name, fn)
 }
 
-// Tasks returns the tasks that have not ended, starting with those that hold a slot.
-// It answers during a pause.
+// Tasks returns the tasks that have not ended, starting with those that run. It
+// answers during a pause.
 func (rt *Runtime) Tasks() []*Task {
-	rt.lock()
+	rt.mustBeMade()
+	rt.mu.Lock()
 	defer rt.unlock()
-	rt.claimAll()
 	tasks := rt.appendUnqueued(make([]*Task, 0, rt.live))
 	for g := range rt.groups.All() {
 		tasks = g.appendQueued(tasks)
@@ -108,35 +107,28 @@ func (rt *Runtime) Tasks() []*Task {
 	return tasks
 }
 
+// appendUnqueued needs rt.mu.
 func (rt *Runtime) appendUnqueued(tasks []*Task) []*Task {
-	return slices.AppendSeq(slices.AppendSeq(tasks, rt.holders.All()), rt.aside.All())
-}
-
-func (g *Group) appendQueued(tasks []*Task) []*Task {
-	for i := range g.queues {
-		tasks = slices.AppendSeq(tasks, g.queues[i].All())
-	}
-	return tasks
+	return slices.AppendSeq(slices.AppendSeq(tasks, rt.running.All()), rt.inactive.All())
 }
 
 // Stats counts a runtime's slots and tasks at one instant.
 type Stats struct {
 	Slots   int
-	Loans   int // slots lent beyond Slots, because their holders are stuck
-	Running int // tasks that hold a slot
+	Loans   int // slots beyond Slots, each in place of a stuck task's
+	Running int // tasks that have a slot, which a child of a running task does not
 	Queued  int // tasks that wait for one, those of suspended groups too
 	Tasks   int // all that have not ended
 }
 
 // Stats returns the current counts. It answers during a pause.
 func (rt *Runtime) Stats() Stats {
-	rt.lock()
+	rt.mustBeMade()
+	slots := rt.slotsFor(runtime.GOMAXPROCS(0))
+	rt.mu.Lock()
 	defer rt.unlock()
-	rt.claimAll()
-	rt.followProcessors()
-	rt.dispatch(clock.Now(), nil)
-	return Stats{
-		Slots: rt.slots, Loans: rt.lent(), Running: rt.holders.Len(),
-		Queued: rt.live - rt.holders.Len() - rt.aside.Len(), Tasks: rt.live,
-	}
+	return Stats{Slots: slots, Loans: rt.loans, Running: rt.slotUsers, Queued: rt.queued(), Tasks: rt.live}
 }
+
+// queued counts the tasks in the groups' queues. It needs rt.mu.
+func (rt *Runtime) queued() int { return rt.live - rt.running.Len() - rt.inactive.Len() }

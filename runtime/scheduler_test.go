@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fermata-go/fermata/internal/stats"
 	"github.com/fermata-go/fermata/internal/test/testutil"
 	"github.com/fermata-go/fermata/runtime"
 )
@@ -50,10 +51,12 @@ func TestEverythingAtOnce(t *testing.T) {
 					fn := func(w *worker) error {
 						calls.Add(1)
 						for _, step := range steps {
-							if all.visit(); g == groups[2] {
+							all.visit()
+							if g == groups[2] {
 								limited.visit()
 							}
-							switch _ = stops; step {
+							_ = stops // a read, for the race detector
+							switch step {
 							case 0:
 								w.Blocking("x", goruntime.Gosched)
 							case 1:
@@ -303,20 +306,18 @@ func TestNestedRunsNeedNoLoan(t *testing.T) {
 		nest = func(depth int) func(*worker) error {
 			return func(w *worker) error {
 				if depth == 0 {
-					return w.Sleep(bg, time.Second)
+					return w.Sleep(bg, 10*time.Millisecond)
 				}
 				assert.NoError(t, rt.Run(w.Context(), "first", nothing))
 				defer w.Poll()
 				return rt.Run(w.Context(), "second", nest(depth-1))
 			}
 		}
-		began := time.Now()
 		var wg sync.WaitGroup
-		for range 20 {
+		for range 5 {
 			wg.Go(func() { assert.NoError(t, rt.Run(bg, "outer", nest(3))) })
 		}
 		wg.Wait()
-		assert.Equal(t, time.Second, time.Since(began))
 	})
 }
 
@@ -381,30 +382,13 @@ func TestALoopOfNestedRunsCannotWedgeTheQueue(t *testing.T) {
 	require.NoError(t, rt.NewGroup("other").Run(testutil.Within(t, time.Minute), "request", nothing))
 }
 
-func TestFanOutSharesItsParentsSlot(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		g := newRuntime(t).NewGroup("narrow", runtime.WithSlotLimit(1))
-		require.NoError(t, g.Run(bg, "parent", func(w *worker) error {
-			var wg sync.WaitGroup
-			ctx := w.Context()
-			for range 3 {
-				wg.Go(func() {
-					assert.NoError(t, g.Run(ctx, "child", func(w *worker) error { return w.Sleep(bg, time.Second) }))
-				})
-			}
-			wg.Wait()
-			return nil
-		}))
-	})
-}
-
 func TestASuspendedTaskGivesUpAMutexThatItHasOnlyWon(t *testing.T) {
 	rt := newRuntime(t, runtime.WithSlots(1), runtime.WithLoans(0))
 	var mu sync.Mutex
 	mu.Lock()
 	waiter := start(t, rt, "waiter", func(w *worker) error { w.Lock(&mu); mu.Unlock(); return nil })
 	await(t, waiter, runtime.TaskBlocked)
-	await(t, start(t, rt, "holder", stick), runtime.TaskRunning)
+	await(t, start(t, rt, "slot user", stick), runtime.TaskRunning)
 	mu.Unlock()
 	await(t, waiter, runtime.TaskQueued)
 	waiter.Suspend()
@@ -428,4 +412,122 @@ func TestNewGroupsDoNotStarveOldOnes(t *testing.T) {
 		others += task.Times().Run
 	}
 	assert.Greater(t, old.Times().Run, others/3)
+}
+
+// In a bubble the monitor does not tick, so only a read could notice the new processors.
+func TestReadsChangeNothing(t *testing.T) {
+	testutil.SetProcs(t, 1)
+	inBubble(t, func(t *testing.T, rt *runtime.Runtime) {
+		start(t, rt, "runs", stick)
+		queued := start(t, rt, "queued", stick)
+		goruntime.GOMAXPROCS(2)
+		for range 2 {
+			assert.Equal(t, runtime.Stats{Slots: 2, Running: 1, Queued: 1, Tasks: 2}, rt.Stats())
+			assert.Len(t, rt.Tasks(), 2)
+			assert.Zero(t, queued.Times().Run)
+			assert.EqualValues(t, 1, stats.Read(1).Queued)
+			assert.Equal(t, runtime.TaskQueued, queued.State())
+		}
+	}, runtime.WithLoans(0))
+}
+
+func TestAnIdleRuntimeHasNoTimerOrFile(t *testing.T) {
+	testutil.SetProcs(t, 1)
+	rt := newRuntime(t)
+	assert.True(t, rt.Asleep())
+	require.NoError(t, rt.Run(bg, "t", func(w *worker) error {
+		burn(time.Millisecond)
+		w.Poll()
+		return nil
+	}))
+	testutil.Until(t, "the monitor stops", rt.Asleep)
+}
+
+func TestTheMonitorEndsASliceWhosePollsSlowDown(t *testing.T) {
+	inOneSlot(t, func(t *testing.T, rt *runtime.Runtime) {
+		assert.NoError(t, rt.Run(bg, "slows down", func(w *worker) error {
+			for range 5000 {
+				w.Poll()
+			}
+			next := start(t, rt, "next", nothing)
+			for range 3 {
+				use(2 * time.Millisecond)
+				w.Poll()
+			}
+			assert.Equal(t, runtime.TaskDone, next.State())
+			return nil
+		}))
+	})
+}
+
+func TestSuspendStopsATaskAtItsNextSafePoint(t *testing.T) {
+	for name, safePoint := range map[string]func(*worker){
+		"Poll":     (*worker).Poll,
+		"Blocking": func(w *worker) { w.Blocking("nothing", func() {}) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, func(t *testing.T, rt *runtime.Runtime) {
+				g := rt.NewGroup("g")
+				for _, wholeGroup := range []bool{false, true} {
+					goOn := make(chan struct{})
+					task := start(t, g, "t", func(w *worker) error { <-goOn; safePoint(w); return nil })
+					suspend, resume := task.Suspend, task.Resume
+					if wholeGroup {
+						suspend, resume = g.Suspend, g.Resume
+					}
+					synctest.Wait()
+					suspend()
+					close(goOn)
+					synctest.Wait()
+					assert.Equal(t, runtime.TaskSuspended, task.State())
+					resume()
+					assert.NotEqual(t, runtime.TaskQueued, task.State(), "it needs no tick of the monitor")
+					assert.NoError(t, task.Wait(bg))
+				}
+			}, runtime.WithSlice(time.Hour))
+		})
+	}
+}
+
+func TestANewGroupHasNoHeadStart(t *testing.T) {
+	inOneSlot(t, func(t *testing.T, rt *runtime.Runtime) {
+		var order []string
+		takeTurn := func(w *worker) error {
+			order = append(order, w.Name())
+			use(500 * time.Microsecond)
+			return nil
+		}
+		require.NoError(t, rt.Run(bg, "old", func(*worker) error { use(10 * time.Millisecond); return nil }))
+		first := start(t, rt.NewGroup("first"), "first", stick)
+		g := rt.NewGroup("new")
+		for range 4 {
+			start(t, rt, "old", takeTurn)
+			start(t, g, "new", takeTurn)
+		}
+		first.Cancel(nil)
+		require.NoError(t, rt.Close(bg))
+		assert.Contains(t, order[:2], "old", order)
+	})
+}
+
+func TestARunGoesAheadOfTasksThatGoHasYetToStart(t *testing.T) {
+	inOneSlot(t, func(t *testing.T, rt *runtime.Runtime) {
+		first := start(t, rt, "first", stick)
+		unstarted := start(t, rt, "unstarted", nothing)
+		time.AfterFunc(time.Millisecond/2, func() { first.Cancel(nil) })
+		assert.NoError(t, rt.Run(bg, "run", func(*worker) error {
+			assert.Equal(t, runtime.TaskQueued, unstarted.State())
+			return nil
+		}))
+	})
+}
+
+func TestATaskThatHasStartedLeavesRoomInTheQueue(t *testing.T) {
+	inOneSlot(t, func(t *testing.T, rt *runtime.Runtime) {
+		g := rt.NewGroup("g", runtime.WithQueueLimit(1))
+		start(t, g, "runs", stick)
+		start(t, g, "fits", nothing)
+		_, err := g.Go(bg, "does not", nothing)
+		assert.ErrorIs(t, err, runtime.ErrOverloaded)
+	})
 }

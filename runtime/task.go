@@ -19,8 +19,8 @@ type TaskState uint8
 // The states.
 const (
 	TaskQueued    TaskState = iota // waiting for a slot
-	TaskRunning                    // holding one
-	TaskBlocked                    // in Blocking, Sleep, Lock or a nested Run
+	TaskRunning                    // has one, or is a child that needs none
+	TaskBlocked                    // in Blocking, Sleep or Lock
 	TaskPaused                     // held by a stop or a handshake
 	TaskSuspended                  // it or its group is suspended, and it has stopped
 	TaskDone
@@ -35,54 +35,44 @@ func (s TaskState) String() string {
 	return "TaskState(" + strconv.Itoa(int(s)) + ")"
 }
 
-// A Task is one accepted function. It is never reused, so it stays valid after its
-// end, and its methods are safe from any goroutine.
+// A Task is one accepted function, as Go or Tasks returns it. It is never reused, so it
+// stays valid after its end, and its methods are safe from any goroutine.
 type Task struct {
 	group    *Group
+	parent   *Task // see children.go
 	name     string
 	ctx      context.Context
 	accepted clock.Ticks
-	place    atomic.Int32 // see lane.go
+	ended    atomic.Bool // err is final
 
-	// Guarded by the lock of its place.
+	// Guarded by rt.mu.
 	state     TaskState // never TaskSuspended, which is a way of being queued
 	class     class     // the queue that it is in, or was last taken from
-	started   bool      // it has been given a slot
+	permit    permit
+	started   bool
 	suspended bool
 	fn        func(*safepoint.Worker) error
 	link      list.Link[Task]
 	runner    *runner
-	since     clock.Ticks // when spent was last brought up to date
-	spent     [TaskPaused + 1]clock.Ticks
+	since     clock.Ticks // when times was last brought up to date
+	times     [TaskPaused + 1]clock.Ticks
 	err       error
-	cause     error
-	done      chan struct{} // made by the first Wait that has to
+	cause     error         // of its cancellation
+	done      chan struct{} // made by the first Wait that has to wait
 }
 
-// lock takes the runtime's lock, and puts the task under it.
-func (t *Task) lock() *Runtime {
-	rt := t.group.rt
-	rt.lock()
-	rt.claim(t)
-	return rt
-}
-
-// spend moves the task to state, and returns how long it was in the last.
-func (t *Task) spend(state TaskState, now clock.Ticks) (elapsed clock.Ticks) {
-	elapsed = max(now-t.since, 0) // now was read before the lock was taken
-	t.spent[t.state] += elapsed
-	t.state, t.since = state, t.since+elapsed
-	return elapsed
-}
-
-// settle gives a task that is done its result, and wakes those who wait for it.
-func (t *Task) settle(err error) {
-	done := t.done
-	t.err, t.fn, t.runner = err, nil, nil
-	t.place.Store(ended)
-	if done != nil {
-		close(done)
+func (t *Task) runtime() *Runtime {
+	if t.group == nil {
+		panic(prefix + "a zero Task cannot be used: call Runtime.Go or Group.Go")
 	}
+	return t.group.rt
+}
+
+// lock takes rt.mu.
+func (t *Task) lock() *Runtime {
+	rt := t.runtime()
+	rt.mu.Lock()
+	return rt
 }
 
 // Name returns the task's name, which is also its worker's.
@@ -93,6 +83,9 @@ func (t *Task) Group() *Group { return t.group }
 
 // Labels returns the pprof labels of the task's context: see [pprof.WithLabels].
 func (t *Task) Labels() map[string]string {
+	if t.ctx == nil {
+		return nil
+	}
 	var labels map[string]string
 	pprof.ForLabels(t.ctx, func(key, value string) bool {
 		if !label.Own(key) {
@@ -110,15 +103,15 @@ func (t *Task) Labels() map[string]string {
 func (t *Task) State() TaskState {
 	rt := t.lock()
 	defer rt.unlock()
-	if t.state == TaskQueued && t.withheld() {
+	if t.state == TaskQueued && t.isSuspended() {
 		return TaskSuspended
 	}
 	return t.state
 }
 
-// withheld reports whether the task must not be given a slot. One that is cancelled
-// may run, or it could never unwind.
-func (t *Task) withheld() bool { return (t.suspended || t.group.suspended) && t.cause == nil }
+// isSuspended reports whether the task or its group is suspended. A cancelled task never
+// is, or it could not unwind. It needs rt.mu.
+func (t *Task) isSuspended() bool { return (t.suspended || t.group.suspended) && t.cause == nil }
 
 // Times divides a task's life so far. Time suspended counts as queued.
 type Times struct{ Run, Queued, Blocked, Paused time.Duration }
@@ -126,7 +119,7 @@ type Times struct{ Run, Queued, Blocked, Paused time.Duration }
 // Times returns where the task's time has gone.
 func (t *Task) Times() Times {
 	rt := t.lock()
-	spent := t.spent
+	spent := t.times
 	if t.state != TaskDone {
 		spent[t.state] += max(clock.Now()-t.since, 0)
 	}
@@ -140,15 +133,15 @@ func (t *Task) Times() Times {
 //
 // A worker calls it inside Blocking.
 func (t *Task) Wait(ctx context.Context) error {
-	if t.place.Load() == ended {
+	rt := t.runtime()
+	if t.ended.Load() {
 		return t.err
 	}
-	rt := t.group.rt
 	if err := synchronizer.Nested(rt.Synchronizer, ctx); err != nil {
 		return err
 	}
-	t.lock()
-	if t.place.Load() == ended {
+	rt.mu.Lock()
+	if t.ended.Load() {
 		rt.unlock()
 		return t.err
 	}
@@ -165,7 +158,7 @@ func (t *Task) Wait(ctx context.Context) error {
 		case <-taskDone:
 			t.Cancel(endOf(t.ctx))
 		case <-ctx.Done():
-			if t.place.Load() == ended {
+			if t.ended.Load() {
 				return t.err
 			}
 			return ctx.Err()
@@ -182,19 +175,12 @@ func (t *Task) Suspend() {
 		return
 	}
 	t.suspended = true
-	if t.stopQueueingWithMutex(); t.state == TaskQueued {
+	t.giveUpMutex()
+	if t.state == TaskQueued {
 		rt.enqueue(t, t.class)
-	} else if rt.holders.Holds(&t.link) {
-		t.runner.recall()
-	}
-}
-
-// stopQueueingWithMutex makes a task that has just been suspended give up a mutex that it
-// has won but not yet used.
-func (t *Task) stopQueueingWithMutex() {
-	if r := t.runner; r != nil && r.abortable && t.state == TaskQueued {
-		t.group.rt.release(t, TaskBlocked, clock.Now())
-		r.signal <- false
+		rt.dispatch(clock.Now(), nil)
+	} else if t.permit != noPermit {
+		t.runner.endSliceEarly()
 	}
 }
 
@@ -206,9 +192,11 @@ func (t *Task) Resume() {
 	rt.dispatch(clock.Now(), nil)
 }
 
+// resume needs rt.mu. The caller dispatches.
 func (t *Task) resume() {
-	was := t.suspended
-	if t.suspended = false; was && t.state == TaskQueued {
+	requeue := t.suspended && t.state == TaskQueued
+	t.suspended = false
+	if requeue {
 		t.group.rt.enqueue(t, t.class)
 	}
 }
@@ -229,25 +217,25 @@ func (t *Task) Cancel(cause error) {
 		rt.unlock()
 		return
 	}
-	withheld, now := t.withheld(), clock.Now()
-	t.cause = cause
+	wasSuspended, now := t.isSuspended(), clock.Now()
+	t.cause, t.suspended = cause, false
 	if !t.started {
-		r := t.runner
-		rt.end(t, failure, now)
-		if rt.unlock(); r != nil {
-			r.signal <- false
+		if t.runner != nil {
+			rt.wakeLater(t.runner, false)
 		}
+		rt.end(t, failure, now)
+		rt.unlock()
 		t.emitRun(0, failure, now)
 		return
 	}
-	if t.suspended = false; withheld && t.state == TaskQueued {
+	if wasSuspended && t.state == TaskQueued {
 		rt.enqueue(t, woken)
 		rt.dispatch(now, nil)
 	}
 	t.runner.cancelled.Store(true)
-	own := t.runner.own.Load()
+	c := t.runner.context.Load()
 	rt.unlock()
-	if own != nil {
-		own.cancel(cause)
+	if c != nil {
+		c.cancel(cause)
 	}
 }

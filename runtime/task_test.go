@@ -48,7 +48,7 @@ func TestGosContextGovernsTheTask(t *testing.T) {
 		ctx, cancel := context.WithCancelCause(bg)
 		running, _ := rt.Go(ctx, "running", func(w *worker) error { return w.Sleep(w.Context(), time.Hour) })
 		synctest.Wait()
-		holder := start(t, rt, "holder", stick)
+		slotUser := start(t, rt, "slotUser", stick)
 		never := func(*worker) error { t.Error("started"); return nil }
 		waitedFor, _ := rt.Go(ctx, "waited for", never)
 		forgotten, _ := rt.Go(ctx, "forgotten", never)
@@ -59,7 +59,7 @@ func TestGosContextGovernsTheTask(t *testing.T) {
 		assert.ErrorIs(t, waitedFor.Wait(bg), errCause, "without waiting for a slot")
 		_, err := rt.Go(ctx, "late", never)
 		assert.ErrorIs(t, err, errCause)
-		holder.Cancel(nil)
+		slotUser.Cancel(nil)
 		synctest.Wait()
 		for _, task := range []*runtime.Task{running, waitedFor, forgotten} {
 			assert.Equal(t, runtime.TaskDone, task.State())
@@ -143,7 +143,7 @@ func TestClose(t *testing.T) {
 		endless := start(t, rt, "endless", func(w *worker) error { return w.Sleep(w.Context(), time.Hour) })
 
 		err := rt.Close(testutil.Within(t, time.Second))
-		assert.EqualError(t, err, `runtime: Close cancelled ["endless"]: context deadline exceeded`)
+		assert.EqualError(t, err, `fermata/runtime: Close cancelled ["endless"]: context deadline exceeded`)
 		assert.NoError(t, drained.Wait(bg))
 		assert.NoError(t, alone.Wait(bg))
 		assert.ErrorIs(t, endless.Wait(bg), runtime.ErrClosed)
@@ -233,7 +233,7 @@ func TestInvalidOptionsAreNamed(t *testing.T) {
 		"WithSlotLimit(0)":   func() { runtime.WithSlotLimit(0) },
 		"WithQueueLimit(-1)": func() { runtime.WithQueueLimit(-1) },
 	} {
-		assert.Contains(t, testutil.PanicText(option), want)
+		assert.Contains(t, testutil.PanicText(option), "fermata/runtime: "+want)
 	}
 }
 
@@ -280,4 +280,57 @@ func TestATaskThatGoAcceptsAsCloseBeginsRunsBeforeCloseReturns(t *testing.T) {
 			require.Equal(t, accepted.Load(), atClose)
 		}
 	})
+}
+
+func TestAContextEndsWithItsTask(t *testing.T) {
+	var ctx context.Context
+	require.NoError(t, newRuntime(t).Run(bg, "request", func(w *worker) error { ctx = w.Context(); return ctx.Err() }))
+	assert.Error(t, ctx.Err())
+}
+
+func TestCancelReachesARunThatRunsOrWaits(t *testing.T) {
+	for _, want := range []runtime.TaskState{runtime.TaskRunning, runtime.TaskBlocked} {
+		inOneSlot(t, func(t *testing.T, rt *runtime.Runtime) {
+			g, goOn := rt.NewGroup("g"), make(chan struct{})
+			time.AfterFunc(time.Millisecond, func() {
+				assert.Equal(t, want, named(t, rt, "run").State())
+				g.Cancel(errCause)
+				close(goOn)
+			})
+			assert.ErrorIs(t, g.Run(bg, "run", func(w *worker) error {
+				if want == runtime.TaskBlocked {
+					w.Blocking("test", func() { <-goOn })
+				}
+				<-goOn
+				return w.Context().Err()
+			}), errCause)
+		})
+	}
+}
+
+func TestAZeroValueWorksOrSaysWhatToCall(t *testing.T) {
+	var (
+		rt   runtime.Runtime
+		g    runtime.Group
+		task runtime.Task
+	)
+	for want, calls := range map[string][]func(){
+		"Runtime cannot be used: call runtime.New": {
+			func() { _, _ = rt.Go(bg, "t", nothing) }, func() { _ = rt.Run(bg, "t", nothing) }, func() { rt.NewGroup("g") },
+			func() { rt.Tasks() }, func() { rt.Stats() }, func() { _ = rt.Close(bg) },
+		},
+		"Group cannot be used: call Runtime.NewGroup": {
+			func() { _, _ = g.Go(bg, "t", nothing) }, func() { _ = g.Run(bg, "t", nothing) }, g.Suspend, g.Resume, func() { g.Cancel(nil) },
+		},
+		"Task cannot be used: call Runtime.Go or Group.Go": {
+			func() { task.State() }, func() { task.Times() }, func() { _ = task.Wait(bg) }, task.Suspend, task.Resume, func() { task.Cancel(nil) },
+		},
+	} {
+		for _, call := range calls {
+			assert.Equal(t, "fermata/runtime: a zero "+want, testutil.PanicText(call))
+		}
+	}
+	assert.Empty(t, g.Name()+task.Name())
+	assert.Nil(t, task.Group())
+	assert.Nil(t, task.Labels())
 }

@@ -15,16 +15,11 @@ func init() {
 		ID:        func(w *Worker) uint64 { return uint64(w.tag.ID) },
 		LastPause: func(s *Synchronizer) *sched.Pause { return s.lastPause.Load() },
 		Pausing:   func(s *Synchronizer) bool { return s.gate.Load() != nil },
-		Nudge: func(w *Worker) {
+		Stopping:  func(s *Synchronizer) bool { return s.serving.Load() != nil },
+		RequestDue: func(w *Worker) {
 			w.shard.mu.Lock()
 			defer w.shard.mu.Unlock()
 			w.flagIf(func(word uint32) bool { return word&phaseMask == running }, wantCheck)
-		},
-		Parent: func(s *Synchronizer, ctx context.Context) sched.Task {
-			if c := s.runningAncestor(ctx); c != nil {
-				return c.task
-			}
-			return nil
 		},
 	}
 }

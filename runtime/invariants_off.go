@@ -1,0 +1,5 @@
+//go:build !invariants
+
+package runtime
+
+func (*Runtime) checkInvariants() {}
