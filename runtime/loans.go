@@ -12,9 +12,10 @@ package runtime
 // their own code than that, the ones that have been silent longest are taken to be waiting.
 
 import (
-	"runtime/metrics"
 	"slices"
 	"time"
+
+	"github.com/fermata-go/fermata/internal/sys/gostats"
 )
 
 // stuckAfter is how long a task that may be computing is silent before it is stuck. It is
@@ -29,12 +30,8 @@ type demand struct {
 }
 
 func readDemand() demand {
-	samples := []metrics.Sample{{Name: "/sched/goroutines/running:goroutines"}, {Name: "/sched/goroutines/runnable:goroutines"}}
-	metrics.Read(samples)
-	if samples[0].Value.Kind() != metrics.KindUint64 || samples[1].Value.Kind() != metrics.KindUint64 {
-		return demand{}
-	}
-	return demand{int(samples[0].Value.Uint64()) - 1, int(samples[1].Value.Uint64()), true}
+	running, runnable, known := gostats.Demand()
+	return demand{max(running-1, 0), runnable, known}
 }
 
 // lend makes the loans that are due, and reports whether it made any. It needs rt.mu.

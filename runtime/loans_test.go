@@ -102,7 +102,7 @@ func TestNothingIsLentDuringAStopsAttempt(t *testing.T) {
 			late.Cancel(nil)
 		})
 		assert.NoError(t, stop(rt))
-	}, runtime.WithSafepoint(safepoint.WithPatience(time.Second)), runtime.WithDemand(0, 0))
+	}, runtime.WithSafepoint(safepoint.WithPatience(time.Second, time.Second)), runtime.WithDemand(0, 0))
 }
 
 // The owner is not the latest to be sliced out, and the task that is would poll for ever.

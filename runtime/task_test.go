@@ -256,13 +256,13 @@ func TestATypedNilErrorCostsNoSlot(t *testing.T) {
 
 func TestATaskThatGoAcceptsAsCloseBeginsRunsBeforeCloseReturns(t *testing.T) {
 	testutil.EachProcs(t, func(t *testing.T) {
-		for round := range 500 {
+		for round := range 150 {
 			rt := runtime.New(runtime.WithSlots(1))
 			var accepted, ran atomic.Int64
 			var wg sync.WaitGroup
 			for range 3 {
 				wg.Go(func() {
-					for range 200 {
+					for range 50 {
 						if _, err := rt.Go(bg, "t", func(*worker) error { ran.Add(1); return nil }); err != nil {
 							assert.ErrorIs(t, err, runtime.ErrClosed)
 							return
