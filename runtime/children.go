@@ -11,6 +11,10 @@ package runtime
 // the child queued, or the child's group had no room. The monitor starts such a child
 // once the ancestor has stopped polling.
 //
+// A parent keeps its slot while its child waits, and the child may wait for a task that
+// needs that slot: the owner of a mutex, say. So when the runtime or a group is full of
+// such parents, the monitor starts a queued task past the limit.
+//
 // Every function in this file needs rt.mu.
 
 import "github.com/fermata-go/fermata/internal/sys/clock"
@@ -31,33 +35,43 @@ func (rt *Runtime) childPermit(t *Task) permit {
 	return noPermit
 }
 
-// startAwaitedChildren starts the queued children that an ancestor seems to wait for.
-func (rt *Runtime) startAwaitedChildren(now clock.Ticks) {
-	var refused []*Task
-	stopping := synchronizer.Stopping(rt.Synchronizer)
-	parents, parentsIn := map[*Task]bool{}, map[*Group]int{}
-	for t := range rt.queuedChildren.All() {
-		awaited := false
+// startAwaitedChildren starts the queued children that an ancestor seems to wait for. It
+// returns the ancestors whose children still wait, and whether any such child is queued.
+func (rt *Runtime) startAwaitedChildren(stopping bool, now clock.Ticks) (parents map[*Task]bool, queued bool) {
+	parents = map[*Task]bool{}
+	for t := range rt.waitingChildren.All() {
 		for p := t.parent; p != nil; p = p.parent {
 			if p.state != TaskRunning || !p.runner.silence.noticed && !stopping {
 				continue
 			}
-			awaited = true
-			if p.permit.counts() && !parents[p] {
-				parents[p] = true
-				parentsIn[p.group]++
+			if permit := rt.childPermit(t); t.state == TaskQueued && permit != noPermit {
+				rt.startAndWake(t, permit, now)
+				break
 			}
-		}
-		if p := rt.childPermit(t); awaited && p != noPermit {
-			rt.startAndWake(t, p, now)
-		} else if awaited && !t.isSuspended() {
-			refused = append(refused, t)
+			parents[p] = true
+			queued = queued || t.state == TaskQueued
 		}
 	}
-	// Groups that are full of parents could wait for room in each other for ever.
-	for _, t := range refused {
-		if parentsIn[t.group] == t.group.active {
-			rt.startAndWake(t, otherGroup, now)
+	return parents, queued
+}
+
+// startPastParents starts a queued task if all that could make way for it are among parents.
+func (rt *Runtime) startPastParents(parents map[*Task]bool, now clock.Ticks) {
+	slotUsers, inGroup := 0, map[*Group]int{}
+	for p := range parents {
+		if p.permit == ownSlot {
+			slotUsers++
+		}
+		if p.permit.counts() {
+			inGroup[p.group]++
+		}
+	}
+	if slotUsers == rt.slotUsers && len(rt.shares.ready) > 0 {
+		rt.startAndWake(rt.shares.pick(), ownSlot, now)
+	}
+	for g, n := range inGroup {
+		if q := g.nextQueue(); q != nil && n == g.active && !g.hasRoom() {
+			rt.startAndWake(q.Front(), ownSlot, now)
 			return
 		}
 	}

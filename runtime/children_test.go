@@ -262,3 +262,37 @@ func TestFanOutDoesNotDefeatAStop(t *testing.T) {
 		}
 	})
 }
+
+func TestAChildMayWaitForATaskThatNeedsItsParentsSlot(t *testing.T) {
+	for name, option := range map[string]runtime.Option{
+		"the only slot":         runtime.WithSlots(1),
+		"the group's only slot": runtime.WithDefaultGroup(runtime.WithSlotLimit(1)),
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, func(t *testing.T, rt *runtime.Runtime) {
+				mutex := make(chanMutex, 1)
+				owner := start(t, rt, "owner", func(w *worker) error {
+					w.Lock(mutex)
+					defer mutex.Unlock()
+					return w.Sleep(bg, 10*time.Millisecond)
+				})
+				synctest.Wait()
+				start(t, rt, "parent", nests(owner.Group(), func(w *worker) error {
+					w.Lock(mutex)
+					mutex.Unlock()
+					return nil
+				}))
+				settle()
+				assert.Empty(t, rt.Tasks())
+			}, runtime.WithSlots(2), option, runtime.WithLoans(0))
+		})
+	}
+}
+
+func TestAParentWhoseChildSleepsLetsTheMonitorSleep(t *testing.T) {
+	inBubble(t, func(t *testing.T, rt *runtime.Runtime) {
+		start(t, rt, "parent", nests(rt.NewGroup("g"), func(w *worker) error { return w.Sleep(w.Context(), time.Hour) }))
+		settle()
+		assert.True(t, rt.Asleep())
+	})
+}

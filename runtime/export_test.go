@@ -19,3 +19,6 @@ func (rt *Runtime) Asleep() bool {
 	defer rt.netpoller.mu.Unlock()
 	return !rt.monitor.running && len(rt.netpoller.idle) == 0
 }
+
+// ShrinkMaxOveruse makes it a tenth, so that a test of it can be short.
+func (rt *Runtime) ShrinkMaxOveruse() { rt.maxOveruse /= 10 }

@@ -18,7 +18,7 @@ func (rt *Runtime) checkInvariants() {
 		slotUsers += oneIf(t.permit == ownSlot)
 		loans += oneIf(r != nil && r.stuck.Load() && t.permit == ownSlot)
 		slicedOut += oneIf(r != nil && t.state == TaskQueued && rt.slicedOut.Holds(&r.slicedLink))
-		children += oneIf(t.parent != nil && t.state == TaskQueued)
+		children += oneIf(t.parent != nil && t.permit == noPermit)
 		must(rt.running.Holds(&t.link) == (t.permit != noPermit), "exactly the running tasks have a permit")
 		must(r == nil && !t.started || r != nil && r.task == t, "a task that has started has its own runner")
 	}
@@ -50,7 +50,7 @@ func (rt *Runtime) checkInvariants() {
 	must(live == rt.live && len(byGroup) == rt.groups.Len(), "every task is on one list")
 	must(ready == len(rt.shares.ready) && weight == rt.shares.weight, "the shares agree with the groups")
 	must(slotUsers == rt.slotUsers && loans == rt.loans && loans <= rt.loanLimit, "slots and loans agree with the tasks")
-	must(slicedOut == rt.slicedOut.Len() && children == rt.queuedChildren.Len(), "the monitor's lists agree with the queues")
+	must(slicedOut == rt.slicedOut.Len() && children == rt.waitingChildren.Len(), "the monitor's lists agree with the queues")
 	must(ready == 0 || slotUsers >= rt.slots+loans, "no task waits beside an idle slot")
 	must(rt.monitor.running || rt.running.Len() == loans, "the monitor runs while a running task has no loan")
 }

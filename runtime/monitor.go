@@ -80,15 +80,20 @@ func (rt *Runtime) tick() {
 	}
 	rt.followProcessors()
 	silent, busySlots := rt.findSilent(now, ticks, pausing)
-	rt.startAwaitedChildren(ticks)
+	var parents map[*Task]bool
+	var childQueued bool
+	if stopping := synchronizer.Stopping(rt.Synchronizer); stopping || len(silent) > 0 {
+		parents, childQueued = rt.startAwaitedChildren(stopping, ticks)
+	}
 	if len(silent) > 0 && rt.loanLimit > 0 {
 		lent := rt.lend(silent, busySlots, demand, now)
 		rt.rescue(silent, lent, now, ticks)
 	}
 	rt.dispatch(ticks, nil)
+	rt.startPastParents(parents, ticks)
 
 	allStuck := rt.running.Len() == rt.loans
-	mayBeAwaited := rt.loans > 0 && rt.queued()+rt.queuedChildren.Len() > 0
+	mayBeAwaited := rt.loans > 0 && (rt.queued() > 0 || childQueued)
 	if !progress && allStuck && !mayBeAwaited {
 		rt.stopMonitor() // until a task next queues or starts, or a stuck one polls
 	} else {

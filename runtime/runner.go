@@ -35,7 +35,7 @@ type runner struct {
 	// Guarded by rt.mu. The first two do not change while the task runs, so the goroutine reads them without.
 	task                  *Task
 	queuedAt              clock.Ticks
-	slicedLink, childLink list.Link[Task] // in rt.slicedOut and rt.queuedChildren
+	slicedLink, childLink list.Link[Task] // in rt.slicedOut and rt.waitingChildren
 	silence               silence
 	ownsMutex             bool // it queues in Lock, which has won the mutex
 	rescued               bool // its latest slice was a rescue

@@ -38,15 +38,15 @@ type Runtime struct {
 	loans      int // slot users that are stuck
 	live       int // tasks accepted and not ended
 
-	running        list.List[Task]  // slot users and children without a slot, paused ones too
-	inactive       list.List[Task]  // in a declared wait, or suspended one by one
-	slicedOut      list.List[Task]  // queued tasks that used up a slice, in the order of rescue
-	queuedChildren list.List[Task]  // queued tasks that have a parent
-	groups         list.List[Group] // that have tasks
-	shares         shares
-	toWake         *runner // a chain, for unlock
-	monitor        monitor
-	drained        chan struct{} // made by Close, and closed when live is zero
+	running         list.List[Task]  // slot users and children without a slot, paused ones too
+	inactive        list.List[Task]  // in a declared wait, or suspended one by one
+	slicedOut       list.List[Task]  // queued tasks that used up a slice, in the order of rescue
+	waitingChildren list.List[Task]  // tasks that have a parent, and are queued or in a declared wait
+	groups          list.List[Group] // that have tasks
+	shares          shares
+	toWake          *runner // a chain, for unlock
+	monitor         monitor
+	drained         chan struct{} // made by Close, and closed when live is zero
 }
 
 // New returns a runtime. It has no goroutine, timer or file while it has no task.

@@ -67,7 +67,7 @@ func (rt *Runtime) enqueue(t *Task, c class) {
 		rt.pushQueue(t)
 	}
 	if t.parent != nil {
-		rt.queuedChildren.PushBack(&t.runner.childLink)
+		rt.waitingChildren.PushBack(&t.runner.childLink)
 	}
 	rt.updateReady(g)
 	rt.startMonitor()
@@ -164,6 +164,9 @@ func (rt *Runtime) release(t *Task, state TaskState, now clock.Ticks) {
 	t.link.Remove()
 	if state == TaskBlocked {
 		rt.inactive.PushBack(&t.link)
+	}
+	if state == TaskBlocked && t.parent != nil {
+		rt.waitingChildren.PushBack(&t.runner.childLink)
 	}
 	rt.updateReady(t.group)
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	goruntime "runtime"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -529,5 +531,86 @@ func TestATaskThatHasStartedLeavesRoomInTheQueue(t *testing.T) {
 		start(t, g, "fits", nothing)
 		_, err := g.Go(bg, "does not", nothing)
 		assert.ErrorIs(t, err, runtime.ErrOverloaded)
+	})
+}
+
+// turns records which tasks run, in order, each for one slice.
+type turns struct{ names []string }
+
+func (s *turns) take(w *worker) error {
+	s.names = append(s.names, w.Name())
+	use(500 * time.Microsecond)
+	return nil
+}
+
+// The tests of shares measure slot time in a bubble, which a busy machine can stretch. So
+// each passes if any of a few tries does. A scheduler that is wrong fails every try.
+func onSomeTry(t *testing.T, try func(*testing.T, *runtime.Runtime) bool) {
+	for passed, tries := false, 0; !passed; tries++ {
+		require.Less(t, tries, 20)
+		inOneSlot(t, func(t *testing.T, rt *runtime.Runtime) { passed = try(t, rt) })
+	}
+}
+
+func TestAGroupThatWasIdleHasOnlyAShortHeadStart(t *testing.T) {
+	onSomeTry(t, func(t *testing.T, rt *runtime.Runtime) bool {
+		idle, busy := rt.NewGroup("idle"), rt.NewGroup("busy")
+		require.NoError(t, idle.Run(bg, "once", nothing))
+		require.NoError(t, busy.Run(bg, "long", func(*worker) error { use(30 * time.Millisecond); return nil }))
+		var s turns
+		for range 20 {
+			start(t, idle, "idle", s.take)
+			start(t, busy, "busy", s.take)
+		}
+		require.NoError(t, rt.Close(bg))
+		return slices.Contains(s.names[:12], "busy")
+	})
+}
+
+func TestAGroupMakesUpForOnlyPartOfALongStall(t *testing.T) {
+	onSomeTry(t, func(t *testing.T, rt *runtime.Runtime) bool {
+		rt.ShrinkMaxOveruse() // to 10 ms, so heavy then runs for about 70 ms, and not 150
+		light, heavy := rt.NewGroup("light"), rt.NewGroup("heavy", runtime.WithWeight(3))
+		var s turns
+		start(t, light, "stalls", func(*worker) error { use(50 * time.Millisecond); return nil })
+		start(t, light, "light", s.take)
+		for range 10 {
+			start(t, heavy, "heavy", func(w *worker) error { use(10 * time.Millisecond); return s.take(w) })
+		}
+		require.NoError(t, rt.Close(bg))
+		return s.names[len(s.names)-1] == "heavy"
+	})
+}
+
+func TestNewTasksGetFourTimesTheShareOfSlicedOnes(t *testing.T) {
+	onSomeTry(t, func(t *testing.T, rt *runtime.Runtime) bool {
+		var s turns
+		start(t, rt, "sliced", func(w *worker) error {
+			for ; len(s.names) < 50; w.Poll() {
+				_ = s.take(w)
+			}
+			return nil
+		})
+		for range 50 {
+			start(t, rt, "new", s.take)
+		}
+		require.NoError(t, rt.Close(bg))
+		sliced := strings.Count(strings.Join(s.names[:50], " "), "sliced")
+		return sliced >= 6 && sliced <= 14
+	})
+}
+
+func TestAPauseUsesUpNoSlice(t *testing.T) {
+	onSomeTry(t, func(t *testing.T, rt *runtime.Runtime) bool {
+		var s turns
+		require.NoError(t, rt.StopTheWorld(bg, "op", func(context.Context) error {
+			start(t, rt, "held", func(w *worker) error { w.Poll(); return s.take(w) })
+			start(t, rt, "next", s.take)
+			synctest.Wait()
+			use(2 * time.Millisecond)
+			return nil
+		}))
+		require.NoError(t, rt.Close(bg))
+		return s.names[0] == "held"
 	})
 }
