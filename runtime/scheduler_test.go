@@ -605,7 +605,7 @@ func TestAPauseUsesUpNoSlice(t *testing.T) {
 		var s turns
 		require.NoError(t, rt.StopTheWorld(bg, "op", func(context.Context) error {
 			start(t, rt, "held", func(w *worker) error { w.Poll(); return s.take(w) })
-			start(t, rt, "next", s.take)
+			go func() { assert.NoError(t, rt.Run(bg, "next", s.take)) }()
 			synctest.Wait()
 			use(2 * time.Millisecond)
 			return nil

@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 
 	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/sched"
 	"github.com/fermata-go/fermata/internal/sys/label"
 )
 
@@ -26,7 +25,6 @@ type (
 type workerContext struct {
 	context.Context
 	worker *Worker
-	task   sched.Task
 	who    event.Worker
 	ended  atomic.Bool // the stay is over, and the worker may be another Run's
 }
@@ -65,7 +63,7 @@ func (w *Worker) Context() context.Context {
 	if !event.WorkersLend.Load() {
 		event.WorkersLend.Store(true)
 	}
-	c := &workerContext{Context: ctx, worker: w, task: w.task, who: event.Worker{ID: w.id(), Name: w.Name()}}
+	c := &workerContext{Context: ctx, worker: w, who: event.Worker{ID: w.id(), Name: w.Name()}}
 	w.stayCtx.CompareAndSwap(nil, c) // a handshake's callback may call Context at the same time
 	return w.stayCtx.Load()
 }
