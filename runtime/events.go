@@ -3,6 +3,7 @@ package runtime
 import (
 	"fmt"
 
+	"github.com/fermata-go/fermata/internal/event"
 	"github.com/fermata-go/fermata/internal/event/catalog"
 	"github.com/fermata-go/fermata/internal/stats"
 	"github.com/fermata-go/fermata/internal/sys/clock"
@@ -14,10 +15,15 @@ import (
 func (r *runner) emitQueue() {
 	end := r.sliceStart
 	stats.QueueWait.Observe(stats.Key{}, end-r.queuedAt)
+	t := r.task
+	p := synchronizer.LastPause(r.rt.Synchronizer)
+	paused := p != nil && min(p.End, end)-max(p.Start, r.queuedAt) > (end-r.queuedAt)/10
+	if paused {
+		catalog.NotePause(t.ctx)
+	}
 	if catalog.TaskQueue.Wants(end - r.queuedAt) {
-		t := r.task
 		fields := catalog.TaskQueueFields{Worker: t.name, WorkerID: r.workerID, Group: t.group.name, Labels: label.Text(t.Labels())}
-		if p := synchronizer.LastPause(r.rt.Synchronizer); p != nil && min(p.End, end)-max(p.Start, r.queuedAt) > (end-r.queuedAt)/10 {
+		if paused {
 			fields.SafepointID, fields.Operation, fields.Straggler = p.SafepointID, p.Operation, p.Straggler
 		}
 		catalog.TaskQueue.Emit(t.ctx, r.queuedAt, end, fields)
@@ -43,8 +49,27 @@ func (t *Task) emitRun(workerID uint64, err error, now clock.Ticks) {
 
 // emitPanic records the panic that the runner's goroutine has just recovered.
 func (r *runner) emitPanic(value any) {
-	t, now := r.task, clock.Now()
-	catalog.TaskPanic.Emit(t.ctx, now, now, catalog.TaskPanicFields{
+	t := r.task
+	catalog.TaskPanic.EmitNow(t.ctx, catalog.TaskPanicFields{
 		Worker: t.name, WorkerID: r.workerID, Group: t.group.name, Error: fmt.Sprint(value), Stack: stack.Here(),
 	})
+}
+
+func init() {
+	catalog.InProgressReporters = append(catalog.InProgressReporters, func(report catalog.ReportInProgress) {
+		for rt := range runtimes.All() {
+			rt.reportOpenTasks(report)
+		}
+	})
+}
+
+func (rt *Runtime) reportOpenTasks(report catalog.ReportInProgress) {
+	var open []catalog.Open
+	for _, t := range rt.Tasks() {
+		if state := t.State(); state != TaskDone {
+			fields := catalog.InProgressFields{Name: t.name, State: state.String(), Worker: t.name}
+			open = append(open, catalog.Open{Span: event.SpanContextIn(t.ctx), Since: t.accepted, Fields: fields})
+		}
+	}
+	report.Oldest(catalog.OpenTask, open)
 }

@@ -35,13 +35,10 @@ const (
 	OpenMore      = "more" // its Name says how many of which kind were left out
 )
 
-// The states of a wait and of a task.
+// The states of a wait.
 const (
 	StateHeld     = "held" // by the stop that the wait is named for
 	StateDeclared = "declared"
-	StateQueued   = "queued"
-	StateRunning  = "running"
-	StateWaiting  = "waiting"
 )
 
 // MaxInProgress is how many of each kind a reporter passes on, the oldest first.
