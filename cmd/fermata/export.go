@@ -31,6 +31,7 @@ func (a *app) exportCommand() *cobra.Command {
 	which.register(cmd)
 	output := flags.StringP("output", "o", "", "write to `FILE` instead of standard output")
 	send := flags.Bool("otlp", false, "send spans to where the OTEL_EXPORTER_OTLP_* variables say")
+	onlyDropped := flags.Bool("dropped", false, "with --otlp, send only the requests that the service did not export")
 	cmd.MarkFlagsMutuallyExclusive("otlp", "output")
 	cmd.MarkFlagsMutuallyExclusive("otlp", "format")
 	return a.reading(cmd, func(ctx context.Context, src *source.Source) error {
@@ -40,12 +41,15 @@ func (a *app) exportCommand() *cobra.Command {
 		if format == "pprof" || format == "folded" {
 			foreign = []string{"event", "min-duration", "trace"}
 		}
+		if !*send {
+			foreign = append(foreign, "dropped")
+		}
 		if i := slices.IndexFunc(foreign, flags.Changed); i >= 0 {
 			return usageError{fmt.Errorf("--%s does not apply to this kind of export", foreign[i])}
 		}
 		keep := func(r event.Record) bool { return filter.keeps(src, r) }
 		if *send {
-			return a.checked(filter, a.replay(ctx, src, keep))
+			return a.checked(filter, a.replay(ctx, src, keep, *onlyDropped))
 		}
 		which.Window = filter.Window
 		switch format {
@@ -74,16 +78,28 @@ func (a *app) exportSamples(ctx context.Context, src *source.Source, which *samp
 	})
 }
 
-func (a *app) replay(ctx context.Context, src *source.Source, keep func(event.Record) bool) error {
+func (a *app) replay(ctx context.Context, src *source.Source, keep func(event.Record) bool, onlyDropped bool) error {
 	exporter, err := otlp.NewExporter(ctx)
 	if err != nil {
 		return err
 	}
+	if onlyDropped {
+		keep, err = export.OnlyDropped(ctx, src, keep)
+		if !usable(err) {
+			return err
+		}
+	}
 	result, err := export.OTLP(ctx, src, keep, exporter)
 	if usable(err) {
 		fmt.Fprintf(a.out, "sent %d spans; left out %d of stops that are not whole\n", result.Sent, result.LeftOut)
-		if result.Sent+result.LeftOut == 0 {
-			a.note("only operations, tasks, a traced request's waits and your own events make spans")
+		switch {
+		case result.Unfinished > 0:
+			a.note("spans that were still in progress, which OTLP cannot express, were not sent: %d", result.Unfinished)
+		case result.Sent+result.LeftOut > 0:
+		case onlyDropped:
+			a.note("no request that passes the filters was left unexported by the service")
+		default:
+			a.note("only the service's spans, operations, tasks, a traced request's waits and your own events make spans")
 		}
 	}
 	return err

@@ -27,8 +27,7 @@ func traceFlag(flags *pflag.FlagSet, id *analysis.TraceID) {
 
 func filterFlags(flags *pflag.FlagSet) *eventFilter {
 	f := new(eventFilter)
-	windowFlags(flags, &f.Window)
-	traceFlag(flags, &f.Trace)
+	intervalFlags(flags, &f.Filter, "events")
 	var patterns []string
 	flags.FuncP("event", "e", "only events that match `PATTERNS`, such as 'db.*,worker.pause'", func(text string) error {
 		patterns = append(patterns, text)
@@ -36,11 +35,17 @@ func filterFlags(flags *pflag.FlagSet) *eventFilter {
 		f.Events = &s
 		return err
 	})
-	flags.Func("min-duration", "only events that lasted at least `DURATION`", func(text string) (err error) {
+	return f
+}
+
+// intervalFlags are the filters that apply to events and requests alike.
+func intervalFlags(flags *pflag.FlagSet, f *analysis.Filter, what string) {
+	windowFlags(flags, &f.Window)
+	traceFlag(flags, &f.Trace)
+	flags.Func("min-duration", "only "+what+" that lasted at least `DURATION`", func(text string) (err error) {
 		f.MinDuration, err = settings.ParseDuration(strings.ToLower(strings.TrimSpace(text)))
 		return err
 	})
-	return f
 }
 
 // A positive is a flag's count.

@@ -66,7 +66,7 @@ the recording is cut or damaged and the output shows the part that is whole.`,
 	if info, ok := debug.ReadBuildInfo(); ok {
 		root.Version = fmt.Sprintf("%s, which reads recordings up to format %d", info.Main.Version, format.Version)
 	}
-	root.AddCommand(a.summaryCommand(), a.printCommand(), a.pausesCommand(), a.explainCommand(), a.profileCommand(), a.reportCommand(), a.exportCommand(), a.openCommand(), a.dumpCommand(), a.settingsCommand(), a.vetCommand())
+	root.AddCommand(a.summaryCommand(), a.printCommand(), a.requestsCommand(), a.pausesCommand(), a.explainCommand(), a.profileCommand(), a.reportCommand(), a.exportCommand(), a.openCommand(), a.dumpCommand(), a.settingsCommand(), a.vetCommand())
 	root.SetArgs(args)
 	root.SetOut(a.out)
 	root.SetErr(stderr)

@@ -36,13 +36,34 @@ func (a *app) pausesCommand() *cobra.Command {
 	})
 }
 
+func (a *app) requestsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "requests RECORDING", Short: "List requests by name, with percentiles and the slowest of each",
+		Example: "  fermata requests service.fermata\n  fermata requests --from 10s --top 1000 --json service.fermata",
+	}
+	asJSON, top, filter := jsonFlag(cmd), positive(20), new(analysis.Filter)
+	cmd.Flags().Var(&top, "top", "list this many names, and this many requests in progress")
+	intervalFlags(cmd.Flags(), filter, "requests")
+	return a.reading(cmd, func(ctx context.Context, src *source.Source) error {
+		if err := src.Keep(); err != nil {
+			return err
+		}
+		result, err := analysis.CountRequests(ctx, src, filter)
+		result.Limit(int(top))
+		return show(a, *asJSON, result, err, render.Requests)
+	})
+}
+
 func (a *app) printCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "print RECORDING", Short: "Print events, one to a line",
-		Example: "  fermata print -e 'db.*' --min-duration 5ms service.fermata\n  fermata print --from 10s --to 12s --json service.fermata | jq .fields",
+		Example: "  fermata print -e 'db.*' --min-duration 5ms service.fermata\n  fermata print --trace 4bf92f3577b34da6a3ce929d0e0e4736 service.fermata\n  fermata print --from 10s --to 12s --json service.fermata | jq .fields",
 	}
 	asJSON, filter := cmd.Flags().Bool("json", false, "print JSON Lines"), filterFlags(cmd.Flags())
 	return a.reading(cmd, func(ctx context.Context, src *source.Source) error {
+		if filter.Trace != (analysis.TraceID{}) && !*asJSON {
+			return a.checked(filter, a.printTrace(ctx, src, filter))
+		}
 		appendEvent := render.AppendEvent
 		if *asJSON {
 			appendEvent = render.AppendEventJSON
@@ -61,6 +82,29 @@ func (a *app) printCommand() *cobra.Command {
 		})
 		return a.checked(filter, err)
 	})
+}
+
+// maxTreeBytes is how much of a trace's events is put in order at a time: about 400,000 spans.
+const maxTreeBytes = 64 << 20
+
+// printTrace prints the events of the filter's trace, each under its span.
+func (a *app) printTrace(ctx context.Context, src *source.Source, filter *eventFilter) error {
+	var records []event.Record
+	size := 0
+	err := src.Each(ctx, func(r event.Record) bool {
+		if !filter.keeps(src, r) {
+			return true
+		}
+		records, size = append(records, r.Clone()), size+r.Size()
+		if size >= maxTreeBytes {
+			render.Trace(a.out, records)
+			a.note("the trace is too large for one tree, so another follows")
+			records, size = nil, 0
+		}
+		return true
+	})
+	render.Trace(a.out, records)
+	return err
 }
 
 // checked notes the filter's patterns that matched nothing, or else that it kept nothing, in a

@@ -22,6 +22,8 @@ const (
 	keptSlowStops  = 50_000
 	keptPlainStops = 5_000
 	keptPerRole    = 20_000
+	keptSpans      = 10_000 // of requests, and as many of the spans under them
+	keptOpen       = 1_000
 	keptFindings   = 5
 	keptChanges    = 10
 )
@@ -35,6 +37,8 @@ type Overview struct {
 	Stops         []Stop
 	Activity      []event.Record // the longest events of workers, and the user's
 	Process       []event.Record // the samples with most GC, and throttling
+	Requests      Requests
+	Spans         []event.Record // the longest, the slowest request of each name, and the oldest of what is in progress
 	Samples       Samples
 	Notes         []string // what was left out
 }
@@ -70,14 +74,16 @@ type tally struct {
 
 type overviewer struct {
 	Overview
-	summary     *summarizer
-	pauses      *pauseCounter
-	slow, plain top[Stop]
-	reasons     map[string]*tally
-	roles       perType[role]
-	byRole      [lostRole]top[event.Record]
-	seenStops   [2]int // plain, and slow
-	seenByRole  [lostRole]int
+	summary                       *summarizer
+	pauses                        *pauseCounter
+	slow, plain                   top[Stop]
+	reasons                       map[string]*tally
+	roles                         perType[role]
+	byRole                        [lostRole]top[event.Record]
+	seenStops                     [2]int // plain, and slow
+	seenByRole                    [lostRole]int
+	requests                      *requestCounter
+	longestRequests, longestSpans top[event.Record]
 }
 
 func (o *overviewer) addStop(s Stop) {
@@ -114,6 +120,11 @@ func weight(r *event.Record) time.Duration {
 
 func (o *overviewer) addEvent(r event.Record) {
 	o.summary.add(r)
+	o.requests.survey(r)
+	if catalog.Span.Is(r) {
+		o.addSpan(r)
+		return
+	}
 	if role := o.roles.of(r); role != noRole && role < lostRole {
 		o.seenByRole[role]++
 		if role == runtimeRole || r.Duration() >= o.byRole[role].least {
@@ -122,12 +133,45 @@ func (o *overviewer) addEvent(r event.Record) {
 	}
 }
 
-// Survey reads src three times, so it must be kept.
+func (o *overviewer) addSpan(r event.Record) {
+	longest := &o.longestSpans
+	if catalog.Span.Decode(r).Request {
+		longest = &o.longestRequests
+	}
+	if r.Duration() >= longest.least {
+		longest.offer(r.Clone())
+	}
+}
+
+// collectSpans gathers what the timeline shows of requests.
+func (o *overviewer) collectSpans(src *source.Source) {
+	o.Spans = slices.Concat(o.longestRequests.sorted(), o.longestSpans.sorted())
+	if int64(len(o.Spans)) < o.requests.spans {
+		o.Notes = append(o.Notes, fmt.Sprintf("The timeline, and its search, have the longest %d of %d spans; fermata print --trace shows all of a request.", len(o.Spans), o.requests.spans))
+	}
+	shown := map[spanKey]bool{}
+	for _, r := range o.Spans {
+		shown[spanKeyOf(r)] = true
+	}
+	for _, row := range o.Requests.Names {
+		if !shown[spanKeyOf(row.slowest)] {
+			o.Spans = append(o.Spans, row.slowest)
+		}
+	}
+	open := o.summary.open.Records(src)
+	o.Spans = append(o.Spans, open[:min(len(open), keptOpen)]...)
+	o.InProgress.Limit(keptOpen)
+}
+
+// Survey reads src several times, so it must be kept.
 func Survey(ctx context.Context, src *source.Source) (Overview, error) {
 	o := &overviewer{
 		summary: newSummarizer(src), pauses: newPauseCounter(1), reasons: map[string]*tally{}, roles: perType[role]{choose: roleOf},
 		slow: top[Stop]{limit: keptSlowStops, size: (*Stop).Length}, plain: top[Stop]{limit: keptPlainStops, size: (*Stop).Length},
 	}
+	o.requests = newRequestCounter(src, new(Filter))
+	o.longestRequests = top[event.Record]{limit: keptSpans, size: weight}
+	o.longestSpans = o.longestRequests
 	o.Distributions = map[string]*Distribution{}
 	for role := range o.byRole {
 		o.byRole[role] = top[event.Record]{limit: keptPerRole, size: weight}
@@ -142,6 +186,8 @@ func Survey(ctx context.Context, src *source.Source) (Overview, error) {
 	}
 	o.Summary, o.Samples, o.Operations = o.summary.finish(), samples.finish(), o.pauses.finish().Operations
 	o.collect(err)
+	o.Requests, _ = o.requests.count(ctx, o.Summary) // it has failed as the first reading did, or not at all
+	o.collectSpans(src)
 	o.findInStops()
 	explanations, _ := Explain(ctx, src, &Question{Top: 2}) // it has failed as the first reading did, or found nothing
 	o.findInExplanations(explanations)

@@ -22,6 +22,8 @@ type Summary struct {
 	Lost    int64            `json:"lost"`
 	Types   []TypeSummary    `json:"types"` // the most frequent first
 	Changes []SettingsChange `json:"settings_changes,omitempty"`
+
+	InProgress OpenList `json:"in_progress,omitzero"`
 }
 
 // A TypeSummary describes the durations of one type of event.
@@ -35,6 +37,7 @@ type summarizer struct {
 	src    *source.Source
 	byName map[string]*TypeSummary
 	types  perType[*TypeSummary]
+	open   OpenEvents
 }
 
 func newSummarizer(src *source.Source) *summarizer {
@@ -53,12 +56,15 @@ func (s *summarizer) add(r event.Record) bool {
 		s.Lost += int64(catalog.Lost.Decode(r).Count)
 	case catalog.Settings.Name:
 		addSettingsChange(&s.Changes, s.src.Run, r)
+	case catalog.InProgress.Name:
+		s.open.Add(s.src, r)
 	}
 	return true
 }
 
 func (s *summarizer) finish() Summary {
 	s.Runs, s.Types, s.Lost = s.src.Runs, []TypeSummary{}, max(s.Lost-s.src.Recovered, 0)
+	s.InProgress = s.open.list(s.src)
 	for t := range maps.Values(s.byName) {
 		t.finish()
 		s.Events, s.Types = s.Events+t.Count, append(s.Types, *t)

@@ -43,6 +43,10 @@ type Config struct {
 
 	Slow      time.Duration
 	PerSecond int // 0 is no limit, on their number or their size
+
+	// Before, if not nil, is told which event the next span is made from. For a stop's tree it is
+	// called once, with the vm.operation.
+	Before func(event.Record)
 }
 
 // A Builder makes spans from the events that it is given in order. One goroutine
@@ -156,6 +160,9 @@ func (b *Builder) makeWait(w wait, stop finishedStop) {
 
 // makeAlone makes a span that is in no stop's tree, if the budget allows. It reports whether the sampler dropped it.
 func (b *Builder) makeAlone(r event.Record, c content, rank Rank) (unsampled bool) {
+	if b.Before != nil {
+		b.Before(r)
+	}
 	if !b.budget.Take(1, rank) {
 		b.LeftOut.Add(1)
 		return false

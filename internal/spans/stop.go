@@ -119,6 +119,9 @@ func (b *Builder) makeStop(s *catalog.Stop) trace.SpanContext {
 		b.LeftOut.Add(uint64(spanCount(s)))
 		return trace.SpanContext{}
 	}
+	if b.Before != nil {
+		b.Before(s.Operation.Record)
+	}
 	ctx, root := b.start(ctx, c, armed)
 	inBegin, begin := b.start(ctx, b.contentOf(s.Begin.Record), armed)
 	withinBegin := func(r event.Record) {

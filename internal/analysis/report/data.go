@@ -34,6 +34,8 @@ type data struct {
 	Notes         []string                          `json:"notes"`
 	Findings      []finding                         `json:"findings"`
 	UserEvents    []analysis.TypeSummary            `json:"userEvents"`
+	Requests      analysis.Requests                 `json:"requests"`
+	InProgress    analysis.OpenList                 `json:"inProgress"`
 	Operations    []analysis.OperationSummary       `json:"operations"`
 	Distributions map[string]*analysis.Distribution `json:"distributions"`
 	PerDecade     int                               `json:"perDecade"`
@@ -102,8 +104,10 @@ func (d *data) at(t time.Time) int64 { return int64(t.Sub(d.Start)) }
 func newData(o analysis.Overview) *data {
 	d := &data{
 		Runs: o.Runs, Events: o.Events, Notes: o.Notes, Operations: o.Operations, Distributions: o.Distributions,
+		Requests: o.Requests, InProgress: o.InProgress,
 		PerDecade: analysis.BucketsPerDecade, Flames: map[analysis.View]flame{}, index: map[string]int64{},
 	}
+	d.Requests.InProgress = analysis.OpenList{} // they are in d.InProgress
 	if len(o.Runs) > 0 {
 		d.Start = slices.MinFunc(o.Runs, func(a, b format.Info) int { return a.From.Compare(b.From) }).From.Truncate(time.Millisecond)
 		d.Length = slices.MaxFunc(o.Runs, func(a, b format.Info) int { return a.To.Compare(b.To) }).To.Sub(d.Start)
@@ -115,7 +119,7 @@ func newData(o analysis.Overview) *data {
 	for _, s := range o.Stops {
 		d.addStop(s)
 	}
-	for _, r := range o.Activity {
+	for _, r := range slices.Concat(o.Activity, o.Spans) {
 		d.addActivity(r)
 	}
 	for _, r := range o.Process {
@@ -163,6 +167,19 @@ func (d *data) addActivity(r event.Record) {
 		kind, what = "blocked", "on "+catalog.Block.Decode(r).On
 	case catalog.Pause.Name:
 		kind, what = "held", "by "+catalog.Pause.Decode(r).Operation
+	case catalog.Span.Name:
+		f := catalog.Span.Decode(r)
+		kind, what = "span", f.Name
+		if f.Request {
+			kind, what = "request", f.RequestName()
+		}
+		worker = event.Worker{Name: what}
+	case catalog.InProgress.Name:
+		f := catalog.InProgress.Decode(r)
+		kind, what = "unfinished", f.Kind+" "+f.Name
+		if worker.ID == 0 {
+			worker.Name = f.Name
+		}
 	}
 	var trace string
 	if id := r.TraceID(); r.HasSpan() {

@@ -38,7 +38,7 @@ func asset(names ...string) string {
 // style run, and lets it ask nothing of any server but its own.
 var page = sync.OnceValues(func() (before, after string) {
 	style := asset("style.css")
-	script := `"use strict";` + asset("dom.js", "data.js", "detail.js", "timeline.js", "tables.js", "flame.js", "live.js", "main.js")
+	script := `"use strict";` + asset("dom.js", "data.js", "detail.js", "timeline.js", "tables.js", "requests.js", "flame.js", "live.js", "main.js")
 	hash := func(s string) string {
 		sum := sha256.Sum256([]byte(s))
 		return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"

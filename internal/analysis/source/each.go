@@ -20,7 +20,6 @@ type reading struct {
 	reader      format.Reader
 	done, total int64 // bytes
 
-	runs    map[string]*run
 	current *run
 	inDump  bool
 }
@@ -34,8 +33,8 @@ func (s *Source) Each(ctx context.Context, yield func(event.Record) bool) error 
 	if s.sections == nil {
 		s.sections = s.order()
 	}
-	s.Runs, s.Recovered = nil, 0
-	r := &reading{Source: s, ctx: ctx, yield: yield, runs: map[string]*run{}}
+	s.Runs, s.Recovered, s.runs = nil, 0, map[string]*run{}
+	r := &reading{Source: s, ctx: ctx, yield: yield}
 	r.reader.OnChunk = r.beginChunk
 	for _, section := range s.sections {
 		r.total += section.Size
@@ -83,6 +82,7 @@ func (r *reading) read(s section) error {
 func (r *reading) beginChunk(info *format.Info) bool {
 	previous := r.current
 	r.Run, r.current, r.inDump = info.ID, r.runs[info.ID], !info.Streamed
+	r.Chunk = info
 	if r.current == nil {
 		r.current = &run{index: len(r.Runs)}
 		r.runs[info.ID] = r.current
@@ -102,6 +102,7 @@ func (r *reading) add(record event.Record) bool {
 	if _, end := record.UnixNano(); r.inDump && r.current.streamFrom < end && end <= r.current.streamTo {
 		r.Recovered++
 	}
+	r.EventID = r.reader.ID
 	r.stopped = !r.yield(record)
 	return !r.stopped
 }

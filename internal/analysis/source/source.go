@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fermata-go/fermata/internal/event"
 	"github.com/fermata-go/fermata/internal/event/format"
 )
 
@@ -29,11 +30,16 @@ type Source struct {
 
 	// Run is the id of the recorder whose events Each is passing on.
 	Run string
+	// Chunk describes the chunk whose events Each is passing on, and EventID is the id of the
+	// event, which is zero in version 1 of the format.
+	Chunk   *format.Info
+	EventID event.ID
 	// Runs has one entry for each recorder whose events Each has read, with the whole window.
 	Runs []format.Info
 	// Recovered counts the events that Each found only in a dump, though a stream covers their time.
 	Recovered int64
 
+	runs     map[string]*run // by id: what the latest Each has read
 	inputs   []*input
 	sections []section // made by the first Each that can
 	cleanups []func() error

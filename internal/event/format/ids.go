@@ -67,6 +67,7 @@ func (d *decoder) firstReading() bool {
 	s := &d.series[tag>>1]
 	id := s.next
 	s.next++
+	d.ID = id
 	if s.page == nil || id%pageIDs == 0 {
 		s.page = d.pageOf(id)
 	}

@@ -30,6 +30,8 @@ type Reader struct {
 	OnChunk func(*Info) bool
 	// SeveralRuns makes the stop ids of version 1, which each process began at 1, differ between recorders.
 	SeveralRuns bool
+	// ID is that of the record that is being passed on. In version 1 it is zero.
+	ID event.ID
 
 	types        map[string]*event.Schema // by a type's version and bytes; they have no stacks
 	runs         map[string]*run          // by the recorder's id
@@ -255,6 +257,7 @@ func (d *decoder) name(b *cursor) string {
 func (d *decoder) each(yield func(event.Record) bool) (more bool) {
 	var end int64
 	var extras event.Extras
+	d.ID = 0
 	for d.shared[typeColumn].left() > 0 {
 		tag, ok := d.shared[typeColumn].small()
 		if !ok {

@@ -12,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
+	"github.com/fermata-go/fermata/internal/analysis"
 	"github.com/fermata-go/fermata/internal/analysis/source"
 	"github.com/fermata-go/fermata/internal/event"
 	"github.com/fermata-go/fermata/internal/event/catalog"
@@ -40,6 +41,7 @@ func (*sender) OnStart(context.Context, sdktrace.ReadWriteSpan) {}
 func (*sender) Shutdown(context.Context) error                  { return nil }
 
 func (s *sender) OnEnd(span sdktrace.ReadOnlySpan) {
+	s.bytes += len(span.Name()) + len(span.SpanContext().TraceState().String())
 	for _, a := range span.Attributes() {
 		s.bytes += len(a.Key) + len(a.Value.AsString())
 	}
@@ -75,16 +77,26 @@ func (s *sender) send(ctx context.Context) error {
 }
 
 // Replayed counts what OTLP did.
-type Replayed struct{ Sent, LeftOut int }
+type Replayed struct {
+	Sent       int
+	LeftOut    int // of stops that are not whole
+	Unfinished int // the host's spans that were in progress at the last dump, and are not seen to end
+}
 
-// OTLP sends the spans that the live bridge would make of the events that keep chooses,
-// with no budget and no sampling.
+// OTLP sends the host's spans among the events that keep chooses, and the spans that the live bridge
+// would make of the rest, with no budget and no sampling.
 func OTLP(ctx context.Context, src *source.Source, keep func(event.Record) bool, exporter sdktrace.SpanExporter) (result Replayed, err error) {
 	if err := src.Keep(); err != nil { // so that each process's events come together
 		return result, err
 	}
 	s := &sender{ctx: ctx, exporter: exporter}
-	var builder *spans.Builder
+	var (
+		builder *spans.Builder
+		ids     *stableIDs
+		service *resource.Resource
+		open    analysis.OpenEvents
+		settled time.Time
+	)
 	finish := func() {
 		if builder != nil {
 			builder.Finish()
@@ -93,16 +105,24 @@ func OTLP(ctx context.Context, src *source.Source, keep func(event.Record) bool,
 	}
 	src.OnRun = func(info *format.Info) {
 		finish()
-		// The provider reads the variables again, and warns of what it cannot use.
-		process, _ := resource.New(ctx, resource.WithAttributes(
-			attribute.String("service.name", spans.Text(info.Program)), attribute.String("host.name", spans.Text(info.Host)), attribute.Int("process.pid", info.PID),
-		), resource.WithFromEnv())
-		provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(s), sdktrace.WithSampler(sdktrace.AlwaysSample()), sdktrace.WithResource(process))
-		builder = spans.NewBuilder(provider, spans.Config{Trees: true, Operations: true, Slow: catalog.Slow})
+		ids, service = newStableIDs(info.ID), resourceOf(ctx, info)
+		provider := sdktrace.NewTracerProvider(
+			sdktrace.WithSpanProcessor(s), sdktrace.WithSampler(sdktrace.AlwaysSample()), sdktrace.WithResource(service), sdktrace.WithIDGenerator(ids),
+		)
+		builder = spans.NewBuilder(provider, spans.Config{Trees: true, Operations: true, Slow: catalog.Slow, Before: ids.seed})
 	}
-	var settled time.Time
 	err = src.Each(ctx, func(r event.Record) bool {
-		if keep(r) {
+		switch {
+		case !keep(r):
+		case catalog.Span.Is(r):
+			open.End(src, r)
+			s.OnEnd(hostSpan(r, service))
+		case catalog.InProgress.Is(r):
+			if analysis.IsSpan(r) {
+				open.Add(src, r)
+			}
+		default:
+			ids.read(r, src.EventID)
 			builder.Add(r)
 		}
 		if r.End().Sub(settled) > time.Second {
@@ -115,6 +135,20 @@ func OTLP(ctx context.Context, src *source.Source, keep func(event.Record) bool,
 	if sendErr := errors.Join(s.ForceFlush(ctx), exporter.Shutdown(ctx)); sendErr != nil {
 		err = fmt.Errorf("after %d spans: %w", s.sent, sendErr)
 	}
-	result.Sent = s.sent
+	result.Sent, result.Unfinished = s.sent, len(open.Records(src))
 	return result, err
+}
+
+// resourceOf returns a recorder's resource. The standard variables come before what it recorded,
+// and that comes before what is known of its process.
+func resourceOf(ctx context.Context, info *format.Info) *resource.Resource {
+	attributes := []attribute.KeyValue{
+		attribute.String("service.name", spans.Text(info.Program)), attribute.String("host.name", spans.Text(info.Host)), attribute.Int("process.pid", info.PID),
+	}
+	for key, value := range info.Resource {
+		attributes = append(attributes, attribute.String(spans.Text(key), spans.Text(value)))
+	}
+	// The provider reads the variables again, and warns of what it cannot use.
+	service, _ := resource.New(ctx, resource.WithAttributes(attributes...), resource.WithFromEnv())
+	return service
 }

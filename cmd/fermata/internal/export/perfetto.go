@@ -12,6 +12,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/fermata-go/fermata/internal/analysis"
 	"github.com/fermata-go/fermata/internal/analysis/source"
 	"github.com/fermata-go/fermata/internal/event"
 	"github.com/fermata-go/fermata/internal/event/catalog"
@@ -55,6 +56,9 @@ const (
 // maxRemembered bounds the tracks kept in memory. One that is forgotten gets new rows.
 const maxRemembered = 100_000
 
+// maxRows bounds the rows that are remembered of one track, each of which a new slice is tried on.
+const maxRows = 1024
+
 type message []byte
 
 func (m message) uint(field protowire.Number, v uint64) message {
@@ -77,17 +81,20 @@ type track struct {
 }
 
 type perfetto struct {
+	src            *source.Source
 	out            io.Writer
 	err            error
 	uuids, process uint64
 	tracks         map[event.Worker][]track
+	spans          analysis.SpanForest // those whose requests have yet to come
+	open           analysis.OpenEvents
 
 	framed, packet, event, annotation message
 }
 
-// Perfetto writes src as a Perfetto trace, with a track for each worker.
+// Perfetto writes src as a Perfetto trace, with a track for each worker and for each name of request.
 func Perfetto(ctx context.Context, src *source.Source, keep func(event.Record) bool, out io.Writer) error {
-	p := &perfetto{out: out}
+	p := &perfetto{src: src, out: out}
 	src.OnRun = p.startProcess
 	err := src.Each(ctx, func(r event.Record) bool {
 		if keep(r) {
@@ -95,6 +102,7 @@ func Perfetto(ctx context.Context, src *source.Source, keep func(event.Record) b
 		}
 		return p.err == nil
 	})
+	p.finishProcess()
 	if p.err != nil {
 		return p.err
 	}
@@ -116,12 +124,13 @@ func (p *perfetto) newTrack(details message) uint64 {
 }
 
 func (p *perfetto) startProcess(info *format.Info) {
+	p.finishProcess()
 	p.process = p.newTrack(message{}.bytes(trackProcess, message{}.uint(processPID, uint64(info.PID)).text(processName, info.Program)))
 	p.tracks = map[event.Worker][]track{}
 }
 
-// trackFor returns a track of the record's worker, or else of its type, that is free for it.
-func (p *perfetto) trackFor(r event.Record) uint64 {
+// ownerOf returns whose track an event that is no span goes on: its worker's, or else its type's.
+func ownerOf(r event.Record) event.Worker {
 	owner := r.Worker()
 	if name := r.Schema().Name; owner.ID == 0 {
 		owner.Name = name
@@ -129,6 +138,11 @@ func (p *perfetto) trackFor(r event.Record) uint64 {
 			owner.Name = "operations"
 		}
 	}
+	return owner
+}
+
+// trackFor returns a track of owner that is free for r.
+func (p *perfetto) trackFor(owner event.Worker, r event.Record) uint64 {
 	start, end := r.UnixNano()
 	rows := p.tracks[owner]
 	i := slices.IndexFunc(rows, func(l track) bool { return l.free <= start })
@@ -140,23 +154,58 @@ func (p *perfetto) trackFor(r event.Record) uint64 {
 		if len(p.tracks) >= maxRemembered {
 			clear(p.tracks)
 		}
+		rows = rows[max(len(rows)-maxRows+1, 0):]
 		i, rows = len(rows), append(rows, track{uuid: p.newTrack(message{}.uint(trackParent, p.process).text(trackName, name))})
-		p.tracks[owner] = rows
+		p.tracks[event.Worker{ID: owner.ID, Name: strings.Clone(owner.Name)}] = rows
 	}
 	rows[i].free = end
 	return rows[i].uuid
 }
 
 func (p *perfetto) add(r event.Record) {
-	track, name, kind := p.trackFor(r), r.Schema().Name, uint64(sliceBegin)
-	start, end := r.UnixNano()
-	if start == end {
-		kind = instant
+	switch {
+	case catalog.InProgress.Is(r):
+		p.open.Add(p.src, r)
+	case catalog.Span.Is(r):
+		p.open.End(p.src, r)
+		p.addSpan(r)
+	default:
+		p.addAlone(r)
+	}
+}
+
+// addAlone writes a slice that has no other inside it.
+func (p *perfetto) addAlone(r event.Record) {
+	track := p.trackFor(ownerOf(r), r)
+	p.begin(track, r)
+	p.end(track, r)
+}
+
+func sliceName(r event.Record) string {
+	name := r.Schema().Name
+	switch {
+	case catalog.Span.Is(r):
+		return analysis.SpanName(r)
+	case catalog.InProgress.Is(r) && analysis.IsSpan(r):
+		return analysis.SpanName(r) + " (in progress)"
+	case catalog.InProgress.Is(r):
+		f := catalog.InProgress.Decode(r)
+		return f.Kind + " " + f.Name + " (in progress)"
 	}
 	if operation := catalog.Operation.Decode(r).Operation; operation != "" && catalog.Is(name) { // each event of an operation has this field
 		name += " " + operation
 	}
-	p.event = p.event[:0].uint(eventType, kind).uint(eventTrack, track).text(eventName, name)
+	return name
+}
+
+// begin writes the start of r's slice, or all of it if r is an instant.
+func (p *perfetto) begin(track uint64, r event.Record) {
+	kind := uint64(sliceBegin)
+	start, end := r.UnixNano()
+	if start == end {
+		kind = instant
+	}
+	p.event = p.event[:0].uint(eventType, kind).uint(eventTrack, track).text(eventName, sliceName(r))
 	for i := range r.Schema().Fields {
 		f := &r.Schema().Fields[i]
 		p.annotate(f.Name, annotationValue(p.annotation[:0], r, f))
@@ -168,7 +217,10 @@ func (p *perfetto) add(r event.Record) {
 		p.annotate(unused(r, "stack"), p.annotation[:0].text(annotationString, where))
 	}
 	p.write(p.packet[:0].uint(packetTimestamp, uint64(start)).bytes(packetEvent, p.event))
-	if kind == sliceBegin {
+}
+
+func (p *perfetto) end(track uint64, r event.Record) {
+	if start, end := r.UnixNano(); start != end {
 		p.event = p.event[:0].uint(eventType, sliceEnd).uint(eventTrack, track)
 		p.write(p.packet[:0].uint(packetTimestamp, uint64(end)).bytes(packetEvent, p.event))
 	}

@@ -19,9 +19,6 @@ func variable(name string) string {
 	return strings.TrimSpace(cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_"+name), os.Getenv("OTEL_EXPORTER_OTLP_"+name)))
 }
 
-// Configured reports whether the environment names an endpoint.
-func Configured() bool { return variable("ENDPOINT") != "" }
-
 // NewExporter returns a span exporter set up by the OTEL_EXPORTER_OTLP_* variables. An
 // export succeeds only if an OTLP receiver has answered it.
 func NewExporter(ctx context.Context) (sdktrace.SpanExporter, error) {

@@ -12,17 +12,37 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
+	"github.com/fermata-go/fermata/internal/analysis"
 	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/event/catalog"
 	"github.com/fermata-go/fermata/internal/text"
 )
 
 // AppendEvent appends an event as one line, and its stack below that.
 func AppendEvent(b []byte, r event.Record) []byte {
+	b = appendLength(text.AppendTime(b, r.Start()), r)
+	b, where := appendContent(b, r)
+	if id := r.TraceID(); r.HasSpan() {
+		b = hex.AppendEncode(append(b, " trace="...), id[:])
+	}
+	return appendStack(b, where, "    ")
+}
+
+// appendLength appends the column of durations, with the spaces on both sides of it.
+func appendLength(b []byte, r event.Record) []byte {
 	const pad = "          " // for a column of nine
 	length := text.Duration(r.Duration())
-	b = append(text.AppendTime(b, r.Start()), pad[min(utf8.RuneCountInString(length), len(pad)-1):]...)
-	b = append(append(append(b, length...), "  "...), r.Schema().Name...)
-	where := r.Stack().String()
+	b = append(b, pad[min(utf8.RuneCountInString(length), len(pad)-1):]...)
+	return append(append(b, length...), "  "...)
+}
+
+// appendContent appends an event's name and fields, and returns its stack.
+func appendContent(b []byte, r event.Record) (_ []byte, where string) {
+	b = append(b, r.Schema().Name...)
+	if catalog.InProgress.Is(r) {
+		return append(append(b, ' '), describeOpen(analysis.OpenItemOf(r))...), ""
+	}
+	where = r.Stack().String()
 	for i := range r.Schema().Fields {
 		f := &r.Schema().Fields[i]
 		if where == "" && r.StackField(f) != nil {
@@ -44,11 +64,13 @@ func AppendEvent(b []byte, r event.Record) []byte {
 	if w := r.Worker(); w.ID != 0 && !r.NamesWorker() {
 		b = appendQuoted(append(b, " worker="...), w.Name)
 	}
-	if id := r.TraceID(); r.HasSpan() {
-		b = hex.AppendEncode(append(b, " trace="...), id[:])
-	}
+	return b, where
+}
+
+// appendStack appends the lines of a stack, which may be empty, and ends the last line.
+func appendStack(b []byte, where, indent string) []byte {
 	for line := range strings.Lines(where) {
-		b = append(append(b, "\n    "...), text.Lines(strings.TrimSuffix(line, "\n"))...)
+		b = append(append(append(b, '\n'), indent...), text.Lines(strings.TrimSuffix(line, "\n"))...)
 	}
 	return append(b, '\n')
 }

@@ -44,6 +44,9 @@ func run(w io.Writer, info format.Info) {
 	line(w, "%s, pid %d on %s (%s, %d processors)", info.Program, info.PID, info.Host, info.Go, info.Processors)
 	line(w, "  covers    %s to %s (%s)", text.Time(info.From), text.Time(info.To), text.Duration(info.To.Sub(info.From)))
 	line(w, "  settings  %s", info.Settings)
+	for _, key := range slices.Sorted(maps.Keys(info.Resource)) {
+		line(w, "  resource  %s=%s", key, info.Resource[key])
+	}
 	for _, class := range slices.Sorted(maps.Keys(info.Evicted)) {
 		line(w, "  evicted   %s events before %s, to make room", class, text.Time(info.Evicted[class]))
 	}
@@ -68,7 +71,12 @@ func Summary(w io.Writer, s analysis.Summary) {
 		fmt.Fprintln(w)
 		table(w, "EVENT|COUNT|TOTAL|P50|P99|P99.9|MAX", rows)
 	}
+	s.InProgress.Limit(summarizedOpen)
+	inProgress(w, s.InProgress, "fermata print -e in_progress lists them")
 }
+
+// summarizedOpen is how many things in progress a summary lists.
+const summarizedOpen = 20
 
 // Pauses prints the longest stops, and the percentiles of all.
 func Pauses(w io.Writer, p analysis.Pauses) {

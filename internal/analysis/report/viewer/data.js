@@ -4,6 +4,7 @@ async function unpack(base64) {
   for (let i = 0; i < bytes.length; i++) bytes[i] = binary.charCodeAt(i);
   const data = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
   for (const key in data) data[key] ??= [];
+  data.inProgress.oldest ??= [];
   const text = data.texts;
 
   const stops = data.stops.map(([id, start, arrive, run, release, operation, caller, error, next]) => ({
@@ -15,10 +16,11 @@ async function unpack(base64) {
   const lanes = new Map();
   function place(workerID, name, item) {
     const key = `${workerID} ${name}`;
-    if (!lanes.has(key)) lanes.set(key, { name, workerID, items: [], late: 0, busy: 0 });
+    if (!lanes.has(key)) lanes.set(key, { name, workerID, items: [], late: 0, busy: 0, hasRequests: false });
     item.lane = lanes.get(key);
     item.lane.items.push(item);
     item.lane[item.kind === "late" ? "late" : "busy"] += item.length;
+    item.lane.hasRequests ||= item.kind === "request";
     return item;
   }
   for (const [row, offset, length, workerID, worker, cause, where, poll, stack] of data.stragglers) {
@@ -44,11 +46,11 @@ async function unpack(base64) {
   return {
     ...data, activity,
     stops: stops.sort((a, b) => a.start - b.start),
-    lanes: [...lanes.values()].sort((a, b) => b.late - a.late || b.busy - a.busy),
+    lanes: [...lanes.values()].sort((a, b) => b.late - a.late || b.hasRequests - a.hasRequests || b.busy - a.busy),
     process: data.process.map(([start, length, cycles, cpu, pause, latency, processors, throttled]) => ({ start, length, cycles, cpu, pause, latency, processors, throttled })),
     clock: (ns) => new Date(Date.parse(data.start) + ns / 1e6).toISOString().slice(11, 23),
   };
 }
 
 // The kinds of item in a lane. Later ones are drawn over earlier ones.
-const layers = ["running", "queued", "blocked", "held", "late", "event"];
+const layers = ["unfinished", "request", "span", "running", "queued", "blocked", "held", "late", "event"];

@@ -59,3 +59,4 @@ function table(columns, rows, { sortBy, page = Infinity } = {}) {
 }
 
 const timeColumn = (name, value) => ({ name, value, show: (ns) => duration(ns) });
+const textColumn = (name, key) => ({ name, value: (row) => row[key] ?? "" });

@@ -41,19 +41,23 @@ async function download() {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
+let usesWorkers = false;
+
 function showStatus(status) {
-  const text = (name, key) => ({ name, value: (row) => row[key] });
   $("operations").replaceChildren(...(status.operations.length === 0 ? [el("p", { className: "quiet" }, "No operation.")] : status.operations.map((op) => el("p", {},
     el("strong", {}, op.name), ` (${op.kind}, ${duration(op.elapsed_ns)} so far): ${op.phase}.`, op.waiting_for.length > 0 ? ` Waiting for ${op.waiting_for.join(", ")}.` : ""))));
   $("recent").replaceChildren(table([
     { name: "Start (UTC)", value: (stop) => new Date(stop.start).toISOString().slice(11, 23) },
     { name: "Operation", value: (stop) => stop.operation + (stop.failed ? " (failed)" : "") },
-    timeColumn("To safepoint", (stop) => stop.time_to_safepoint_ns), timeColumn("At safepoint", (stop) => stop.at_safepoint_ns), text("Straggler", "straggler"),
+    timeColumn("To safepoint", (stop) => stop.time_to_safepoint_ns), timeColumn("At safepoint", (stop) => stop.at_safepoint_ns), textColumn("Straggler", "straggler"),
   ], status.stops.slice(0, 8)));
   const states = Object.entries(status.states).filter(([, n]) => n > 0).map(([state, n]) => `${count(n)} ${state.replace("_", " ")}`);
   $("states").textContent = [...states, `tasks queued: ${count(status.queued)}`, `slots lent: ${count(status.loans)}`].join(" · ");
-  $("workers").replaceChildren(table([text("Id", "id"), text("Worker", "name"), text("State", "state")], status.workers));
+  $("workers").replaceChildren(table([textColumn("Id", "id"), textColumn("Worker", "name"), textColumn("State", "state")], status.workers));
   const { recorder } = status;
+  // Once shown they stay, since a service whose workers are short-lived often has none.
+  usesWorkers ||= !recorder || status.workers.length + status.operations.length + status.stops.length > 0;
+  $("synchronizers").hidden = !usesWorkers;
   $("recorder").hidden = !recorder;
   if (!recorder) return;
   $("losses").textContent = `Recording ${recorder.settings || "nothing"}${recorder.until ? ` until ${new Date(recorder.until).toISOString().slice(11, 19)} UTC` : ""}. ` +

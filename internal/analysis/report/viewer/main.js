@@ -18,6 +18,12 @@ async function showReport(packed) {
     $("timeline-section").scrollIntoView();
   }
   showFindings(data, timeline, openStop);
+  function openTrace(trace) {
+    timeline.search(($("search").value = trace));
+    $("timeline-section").scrollIntoView();
+  }
+  showRequests(data, openTrace);
+  showInProgress(data, openTrace);
   showStops(data, openStop);
   showEvents(data);
   showFlames(data);

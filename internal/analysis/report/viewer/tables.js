@@ -11,7 +11,14 @@ function showFindings(data, timeline, openStop) {
     el("button", { onclick: () => open(finding) }, "Show"))));
   if (data.findings.length === 0) {
     const slowest = data.userEvents.toSorted((a, b) => b.max_ns - a.max_ns)[0];
-    const text = `No stop was slow, and no request stands out.${slowest ? ` The longest of your events was ${slowest.name}, at ${duration(slowest.max_ns)}.` : ""}`;
+    const request = data.requests.names.toSorted((a, b) => b.slowest.duration_ns - a.slowest.duration_ns)[0];
+    const open = data.inProgress.oldest.find((item) => item.kind === "request");
+    const text = [
+      "No stop was slow, and no request stands out.",
+      request && `The slowest request was ${request.name}, at ${duration(request.slowest.duration_ns)}.`,
+      open && `The oldest request in progress is ${open.name}, at ${duration(open.age_ns)} so far.`,
+      slowest && `The longest of your events was ${slowest.name}, at ${duration(slowest.max_ns)}.`,
+    ].filter(Boolean).join(" ");
     $("findings").append(el("li", { className: "calm" }, el("p", {}, text)));
   }
   $("notes").append(...data.notes.map((note) => el("li", {}, note)));

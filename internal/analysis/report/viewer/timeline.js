@@ -16,7 +16,9 @@ class Timeline {
       { name: "CPU throttling", kind: "late", items: data.process.filter((p) => p.throttled > 0), height: (p) => bar(p.throttled / p.length),
         tip: (p) => `Throttled for ${duration(p.throttled)} in ${duration(p.length)}` },
     ];
-    $("legend").append(...layers.map((kind) => el("span", {}, swatch(kind), { late: "straggler", event: "your event" }[kind] ?? kind)));
+    const shown = new Set(data.lanes.flatMap((lane) => lane.items.map((item) => item.kind)));
+    if (data.stops.length > 0) shown.add("held");
+    $("legend").append(...layers.filter((kind) => shown.has(kind)).map((kind) => el("span", {}, swatch(kind), { late: "straggler", event: "your event" }[kind] ?? kind)));
     this.listen();
     this.layOut();
     this.show(0, data.length);
@@ -57,7 +59,7 @@ class Timeline {
     this.draw();
   }
 
-  // search takes a trace id, or its start, or a whole traceparent; or else part of a worker's name.
+  // search takes a trace id, or its start, or a whole traceparent; or else part of a lane's name.
   search(text) {
     const query = text.trim().toLowerCase(), id = query.match(/[0-9a-f]{32}/)?.[0] ?? query;
     const items = id.length >= 6 ? this.data.activity.filter((item) => item.trace.startsWith(id)) : [];
