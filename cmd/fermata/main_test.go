@@ -20,9 +20,10 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the expected output")
 
-// version1 was written by the first format's writer. It never changes.
+// version1 and version2 were written by those formats' writers. They never change, and both have itsTrace.
 const (
 	version1 = "../../internal/event/format/testdata/v1.fermata"
+	version2 = "../../internal/event/format/testdata/v2.fermata"
 	itsTrace = "4bf92f3577b34da6a3ce929d0e0e4736"
 )
 
@@ -51,9 +52,17 @@ func contents(t *testing.T, path string) []byte {
 	return data
 }
 
-func TestVersion1ReadsAsEver(t *testing.T) {
-	for _, command := range goldenCommands {
-		got, path := fermata(t, append(strings.Fields(command), version1)...), "testdata/"+strings.ReplaceAll(command, " --", ".")+".golden"
+func TestVersion1ReadsAsEver(t *testing.T) { assertGolden(t, version1, "", goldenCommands) }
+
+func TestVersion2ReadsAsEver(t *testing.T) {
+	assertGolden(t, version2, "v2.", []string{"summary", "summary --json", "print", "print --json", "print --trace " + itsTrace, "requests", "requests --json"})
+}
+
+// assertGolden compares the output of each command with the file that is named for it, after prefix.
+func assertGolden(t *testing.T, recording, prefix string, commands []string) {
+	for _, command := range commands {
+		name := strings.NewReplacer(" --", ".", " "+itsTrace, "").Replace(command)
+		got, path := fermata(t, append(strings.Fields(command), recording)...), "testdata/"+prefix+name+".golden"
 		if *update {
 			require.NoError(t, os.WriteFile(path, []byte(got), 0o600))
 		}

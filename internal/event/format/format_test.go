@@ -123,6 +123,9 @@ func FuzzFile(f *testing.F) {
 	require.NoError(f, err)
 	f.Add(file)
 	f.Add(golden)
+	golden, err = os.ReadFile("testdata/v2.fermata")
+	require.NoError(f, err)
+	f.Add(golden)
 	f.Fuzz(func(t *testing.T, file []byte) {
 		if _, err := read(bytes.NewReader(file)); err == nil {
 			assert.True(t, bytes.HasPrefix(file, []byte(magic)))
