@@ -61,5 +61,5 @@ func TestTheLivePageOfAServiceWithOnlySpans(t *testing.T) {
 	hung.End()
 	b.do(chromedp.Click(css("#refresh")))
 	b.awaitText("#requests", "GET /hung")
-	assert.Equal(t, 1, b.count("#progress-section[hidden]"))
+	assert.NotContains(t, b.text("#progress"), "GET /hung")
 }

@@ -14,7 +14,7 @@ function showFindings(data, timeline, openStop) {
     const request = data.requests.names.toSorted((a, b) => b.slowest.duration_ns - a.slowest.duration_ns)[0];
     const open = data.inProgress.oldest.find((item) => item.kind === "request");
     const text = [
-      "No stop was slow, and no request stands out.",
+      `No stop was slow, and no request ${open ? "that has ended " : ""}stands out.`,
       request && `The slowest request was ${request.name}, at ${duration(request.slowest.duration_ns)}.`,
       open && `The oldest request in progress is ${open.name}, at ${duration(open.age_ns)} so far.`,
       slowest && `The longest of your events was ${slowest.name}, at ${duration(slowest.max_ns)}.`,
