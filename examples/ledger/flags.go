@@ -37,7 +37,8 @@ type config struct {
 func parseConfig(args []string, stderr io.Writer) (c config, err error) {
 	recorded, err1 := events.ParseSettings("default")
 	traced, err2 := events.ParseSettings("*, task.run:off")
-	if err := errors.Join(err1, err2); err != nil {
+	nothing, err3 := events.ParseSettings("*:off")
+	if err := errors.Join(err1, err2, err3); err != nil {
 		return c, err
 	}
 	f := flag.NewFlagSet("ledger (see also: ledger load -h)", flag.ContinueOnError)
@@ -49,10 +50,10 @@ func parseConfig(args []string, stderr io.Writer) (c config, err error) {
 	f.DurationVar(&c.compactEvery, "compact-every", time.Second, "the gap between compactions; 0 for none")
 	f.DurationVar(&c.straggle, "straggle", 0, "make each compaction compute for this long without a poll")
 	f.DurationVar(&c.shutdownTimeout, "shutdown-timeout", 5*time.Second, "how long each step of shutting down may wait")
-	f.BoolVar(&c.record, "record", true, "run the flight recorder")
+	f.BoolVar(&c.record, "record", true, "record events in the flight recorder")
 	f.TextVar(&c.recordSettings, "record-settings", recorded, "the `events` to record")
 	f.StringVar(&c.recordDir, "record-dir", "", "stream the recording to this `directory` too")
-	f.BoolVar(&c.trace, "trace", true, "run the bridge from Fermata's events to OpenTelemetry")
+	f.BoolVar(&c.trace, "trace", true, "turn Fermata's events into OpenTelemetry's spans and metrics")
 	f.TextVar(&c.traceSettings, "trace-settings", traced, "the `events` that become spans")
 	err = parse(f, args, stderr, func() error {
 		switch {
@@ -67,6 +68,12 @@ func parseConfig(args []string, stderr io.Writer) (c config, err error) {
 		}
 		return errors.Join(c.recordSettings.Check(), c.traceSettings.Check())
 	})
+	if !c.record {
+		c.recordSettings = nothing
+	}
+	if !c.trace {
+		c.traceSettings = nothing
+	}
 	return c, err
 }
 

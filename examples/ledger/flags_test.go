@@ -38,19 +38,3 @@ func TestBadFlagsAreNamed(t *testing.T) {
 		assert.ErrorContains(t, err, strings.Fields(args)[0]+" must be")
 	}
 }
-
-func TestTheSamplerFollowsTheEnvironment(t *testing.T) {
-	t.Setenv("OTEL_TRACES_SAMPLER", "parentbased_traceidratio")
-	t.Setenv("OTEL_TRACES_SAMPLER_ARG", "0.01")
-	sampler, err := baseSampler()
-	require.NoError(t, err)
-	assert.Contains(t, sampler.Description(), "ParentBased{root:TraceIDRatioBased{0.01}")
-
-	t.Setenv("OTEL_TRACES_SAMPLER_ARG", "NaN")
-	_, err = baseSampler()
-	require.ErrorContains(t, err, "OTEL_TRACES_SAMPLER_ARG")
-
-	t.Setenv("OTEL_TRACES_SAMPLER", "sometimes")
-	_, err = baseSampler()
-	require.ErrorContains(t, err, `"sometimes"`)
-}

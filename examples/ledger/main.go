@@ -1,6 +1,6 @@
 // Ledger is an HTTP service that moves money between sharded accounts. It stops its
 // workers to take a consistent checkpoint, and each request that a stop held shows the
-// pause in its own trace.
+// pause in its own trace, even if the sampler that OTEL_TRACES_SAMPLER names had dropped it.
 //
 //	export OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:4318 # optional; see examples/collector
 //	go -C examples/ledger run . -straggle 50ms -compact-every 10ms

@@ -19,6 +19,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/fermata-go/fermata/events/recording"
 )
 
 // TestMain keeps the developer's own backend out of the tests, and the tests out of the developer's token file.
@@ -78,6 +80,33 @@ func TestEveryTransferOutlivesARestartAndNothingIsLogged(t *testing.T) {
 	files, err := os.ReadDir(recordings)
 	require.NoError(t, err)
 	assert.NotEmpty(t, files)
+}
+
+func TestEveryRequestIsRecordedWhateverTheSampler(t *testing.T) {
+	t.Setenv("OTEL_TRACES_SAMPLER", "always_off")
+	for flag, want := range map[string]int{"-record=true": 100, "-trace=false": 100, "-record=false": 0} {
+		recordings := t.TempDir()
+		t.Setenv("FERMATA_DIR", recordings)
+		addr, stop := start(t, flag, "-data", t.TempDir())
+		drive(t, addr, "-requests", "100", "-duration", "5m")
+		stop()
+
+		files, err := filepath.Glob(filepath.Join(recordings, "*.fermata"))
+		require.NoError(t, err)
+		transfers := 0
+		for _, path := range files {
+			file, err := os.ReadFile(path)
+			require.NoError(t, err)
+			for e, err := range recording.Read(bytes.NewReader(file)) {
+				require.NoError(t, err)
+				if name, _ := e.Field("name"); e.Name() == "span" && name == "POST /transfer" {
+					assert.False(t, e.SpanContext().IsSampled())
+					transfers++
+				}
+			}
+		}
+		assert.Equal(t, want, transfers, flag)
+	}
 }
 
 func TestADamagedCheckpointPreventsAStartAndIsKept(t *testing.T) {

@@ -11,8 +11,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fermata-go/fermata/tracing/inspect"
-
 	"github.com/fermata-go/fermata/safepoint"
 )
 
@@ -37,7 +35,7 @@ func serve(ctx context.Context, c config, stdout io.Writer) error {
 	// Without the protection, any web page that the user opens could post to loopback.
 	mux.Handle("/", http.NewCrossOriginProtection().Handler(routes))
 	// The live page protects itself. "fermata open URL" lets a browser in.
-	mux.Handle("/debug/fermata/", inspect.Handler(t.recorder))
+	mux.Handle("/debug/fermata/", t.Handler())
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
 	fmt.Fprintf(stdout, "listening on http://%v\n", listener.Addr())
 
