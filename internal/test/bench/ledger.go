@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -23,11 +24,11 @@ type ledger struct {
 	addr string
 }
 
-// startLedger returns one that is warm. Whatever the flags, it exports otelhttp's spans and metrics.
-func startLedger(backend string, flags []string) *ledger {
-	args := append([]string{"-addr", "127.0.0.1:0", "-data", must(os.MkdirTemp(scratch(), "data"))}, flags...)
+// startLedger returns one that is warm. With Fermata on or off, it exports otelhttp's spans and metrics.
+func startLedger(backend string, off bool) *ledger {
+	args := []string{"-addr", "127.0.0.1:0", "-data", must(os.MkdirTemp(scratch(), "data"))}
 	l := &ledger{Cmd: exec.CommandContext(bg, ledgerCommand(), args...)}
-	l.Env, l.Stderr = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + backend}, os.Stderr
+	l.Env, l.Stderr = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + backend, "FERMATA_TOKEN=" + pageToken, "FERMATA_DISABLED=" + strconv.FormatBool(off)}, os.Stderr
 	out := bufio.NewReader(must(l.StdoutPipe()))
 	check(l.Start())
 	l.addr = strings.TrimSpace(strings.TrimPrefix(must(out.ReadString('\n')), "listening on http://"))
@@ -52,15 +53,13 @@ func (l *ledger) stop() {
 	check(l.Wait())
 }
 
-var bothOff = []string{"-record=false", "-trace=false"}
-
-// ledgerShare is a ledger's throughput, in percent of one with both off. The machine's speed
+// ledgerShare is a ledger's throughput, in percent of one with Fermata off. The machine's speed
 // drifts by a fifth within seconds, so the two take short turns.
-func ledgerShare(flags ...string) trial {
+func ledgerShare(off bool) trial {
 	return func() []float64 {
 		backend := discard()
 		defer backend.Close()
-		pair := [2]*ledger{startLedger(backend.URL, flags), startLedger(backend.URL, bothOff)}
+		pair := [2]*ledger{startLedger(backend.URL, off), startLedger(backend.URL, true)}
 		defer pair[0].stop()
 		defer pair[1].stop()
 		var sums [2]float64
@@ -73,7 +72,7 @@ func ledgerShare(flags ...string) trial {
 }
 
 func ledgerRow() row {
-	return row{name: "Ledger throughput with default recording and the bridge on, of that with both off", unit: "%", more: true, ours: ledgerShare(), others: []contender{
-		peer("the limit", 1, limit(98)), floor("both off in each", ledgerShare(bothOff...)),
+	return row{name: "Ledger throughput with Fermata on, of that with it switched off", unit: "%", more: true, ours: ledgerShare(false), others: []contender{
+		peer("the limit", 1, limit(98)), floor("switched off in each", ledgerShare(true)),
 	}}
 }
