@@ -1,8 +1,8 @@
 # A Collector for services that use Fermata. README.md lists the variables.
 #
 #   otlp ─┬─ tail_sampling ── your trace backend
-#         ├─ span_metrics ─┐
-#         └─ metrics ──────┴─ prometheus
+#         ├─ filter ── span_metrics ─┐
+#         └─ metrics ────────────────┴─ prometheus
 
 receivers:
   otlp:
@@ -23,6 +23,13 @@ processors:
     check_interval: 1s
     limit_mib: 1536
 
+  # Fermata exports these spans because their requests were slow, failed or paused, though the
+  # service's sampler dropped them. Beside a 1% sample, each would weigh a hundred times too much.
+  filter/retained:
+    error_mode: ignore
+    trace_conditions:
+      - span.attributes["fermata.retained"] != nil
+
   # A trace is kept if any policy wants it. Sampling does not follow links, so a request
   # and the stop that held it are each judged alone.
   tail_sampling:
@@ -35,6 +42,12 @@ processors:
       # With 0 they would be remembered for as long as num_traces allows.
       non_sampled_cache_size: 1
     policies:
+      - name: notable-requests
+        type: ottl_condition
+        ottl_condition:
+          error_mode: ignore
+          span:
+            - span.attributes["fermata.retained"] != nil
       - name: paused-requests
         type: ottl_condition
         ottl_condition:
@@ -86,10 +99,10 @@ service:
       receivers: [otlp]
       processors: [memory_limiter, tail_sampling]
       exporters: [otlp_http]
-    # Span metrics see every span, or they would count only the slow ones.
+    # Span metrics see what the service's sampler chose, or they would count mostly the slow ones.
     traces/all:
       receivers: [otlp]
-      processors: [memory_limiter]
+      processors: [memory_limiter, filter/retained]
       exporters: [span_metrics]
     metrics:
       receivers: [otlp, span_metrics]

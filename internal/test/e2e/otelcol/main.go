@@ -11,6 +11,7 @@ import (
 	"github.com/open-telemetry/opentelemetry-collector-contrib/connector/spanmetricsconnector"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/exporter/fileexporter"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/exporter/prometheusexporter"
+	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/filterprocessor"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/tailsamplingprocessor"
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/confmap"
@@ -40,7 +41,7 @@ func factories() (otelcol.Factories, error) {
 	f := otelcol.Factories{Telemetry: otelconftelemetry.NewFactory()}
 	var errs [4]error
 	f.Receivers, errs[0] = otelcol.MakeFactoryMap(otlpreceiver.NewFactory())
-	f.Processors, errs[1] = otelcol.MakeFactoryMap(memorylimiterprocessor.NewFactory(), tailsamplingprocessor.NewFactory())
+	f.Processors, errs[1] = otelcol.MakeFactoryMap(memorylimiterprocessor.NewFactory(), filterprocessor.NewFactory(), tailsamplingprocessor.NewFactory())
 	f.Connectors, errs[2] = otelcol.MakeFactoryMap(spanmetricsconnector.NewFactory())
 	f.Exporters, errs[3] = otelcol.MakeFactoryMap(otlphttpexporter.NewFactory(), prometheusexporter.NewFactory(), fileexporter.NewFactory())
 	return f, errors.Join(errs[:]...)
