@@ -4,6 +4,8 @@ package e2e
 
 import (
 	"bytes"
+	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -58,7 +60,9 @@ func TestANewcomerInstallsAndImportsIt(t *testing.T) {
 	proxy, repository := publish(t)
 	readme, err := os.ReadFile("../../../README.md")
 	require.NoError(t, err)
-	program := regexp.MustCompile("(?s)```go\n(package main.*?)```").FindSubmatch(readme)[1]
+	programs := regexp.MustCompile("(?s)```go\n(package main.*?)```").FindAllStringSubmatch(string(readme), -1)
+	require.Len(t, programs, 2)
+	service, safepoints := programs[0][1], programs[1][1]
 	runIn(t, repository, "go", "mod", "download", "all") // not in the checkout, whose go.sum it would change
 	dependencies := "file://" + runIn(t, ".", "go", "env", "GOMODCACHE") + "/cache/download"
 
@@ -81,10 +85,33 @@ func TestANewcomerInstallsAndImportsIt(t *testing.T) {
 			assert.Contains(t, runIn(t, home, "./fermata", "pauses", "run.fermata"), "checkpoint")
 			assert.Contains(t, runIn(t, home, "./fermata", "report", "-o", "-", "run.fermata"), "<canvas")
 
-			require.NoError(t, os.WriteFile(filepath.Join(home, "main.go"), program, 0o600))
+			require.NoError(t, os.WriteFile(filepath.Join(home, "main.go"), []byte(safepoints), 0o600))
 			runIn(t, home, "go", "mod", "init", "example.com/service")
 			runIn(t, home, "go", "get", release.Path+"/runtime@"+release.Version)
 			assert.Equal(t, "100000000\n<nil> <nil> <nil>", runIn(t, home, "go", "run", "."))
+
+			addr := freeAddrs(t, 1)[0]
+			require.NoError(t, os.WriteFile(filepath.Join(home, "main.go"), []byte(strings.ReplaceAll(service, "127.0.0.1:8080", addr)), 0o600))
+			runIn(t, home, "go", "get", release.Path+"@"+release.Version, otelhttp+"@"+requirements(t, ".")[otelhttp])
+			runIn(t, home, "go", "build", "-o", "service")
+			assertServiceRecords(t, home, addr)
 		})
 	}
+}
+
+const otelhttp = "go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp"
+
+// assertServiceRecords follows the README, with its service and the command in dir.
+func assertServiceRecords(t *testing.T, dir, addr string) {
+	installed := func(name string) program { return func() (string, error) { return filepath.Join(dir, name), nil } }
+	service := installed("service").start(t, nil)
+	await(t, "the service to listen", func() bool {
+		require.True(t, service.running(), "the service exited")
+		conn, err := net.Dial("tcp", addr)
+		return err == nil && conn.Close() == nil
+	})
+	request(t, http.MethodGet, "http://"+addr+"/items/1")
+	recording := filepath.Join(dir, "service.fermata")
+	installed("fermata").run(t, nil, "dump", "-o", recording, "http://"+addr+"/debug/fermata/")
+	assert.Contains(t, installed("fermata").run(t, nil, "print", "-e", "span", recording), "GET /items/{id}")
 }

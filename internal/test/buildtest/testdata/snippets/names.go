@@ -16,6 +16,7 @@ import (
 
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
+	"github.com/fermata-go/fermata"
 	"github.com/fermata-go/fermata/events"
 	"github.com/fermata-go/fermata/events/recording"
 	"github.com/fermata-go/fermata/runtime"
@@ -28,6 +29,7 @@ type Query struct{ Rows int64 }
 
 var (
 	ctx                       context.Context
+	f                         *fermata.Fermata
 	s                         *safepoint.Synchronizer
 	w                         *safepoint.Worker
 	rt                        *runtime.Runtime
