@@ -154,7 +154,8 @@ func (s *service) turn() float64 {
 			if sent.Add(1)%slowEvery == slowEvery/2 {
 				path = slowPath
 			}
-			response := must(s.client.Get(s.url + path))
+			response, err := s.client.Get(s.url + path)
+			check(err)
 			must(io.Copy(io.Discard, response.Body))
 			check(response.Body.Close())
 		}
