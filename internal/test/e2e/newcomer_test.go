@@ -64,6 +64,10 @@ func TestANewcomerInstallsAndImportsIt(t *testing.T) {
 	require.Len(t, programs, 2)
 	service, safepoints := programs[0][1], programs[1][1]
 	runIn(t, repository, "go", "mod", "download", "all") // not in the checkout, whose go.sum it would change
+	instrumentation, other := otelhttp+"@"+requirements(t, ".")[otelhttp], t.TempDir()
+	for _, args := range []string{"mod init example.com/other", "get " + instrumentation, "mod download all"} {
+		runIn(t, other, strings.Fields("go "+args)...)
+	}
 	dependencies := "file://" + runIn(t, ".", "go", "env", "GOMODCACHE") + "/cache/download"
 
 	for name, env := range map[string]map[string]string{
@@ -92,7 +96,7 @@ func TestANewcomerInstallsAndImportsIt(t *testing.T) {
 
 			addr := freeAddrs(t, 1)[0]
 			require.NoError(t, os.WriteFile(filepath.Join(home, "main.go"), []byte(strings.ReplaceAll(service, "127.0.0.1:8080", addr)), 0o600))
-			runIn(t, home, "go", "get", release.Path+"@"+release.Version, otelhttp+"@"+requirements(t, ".")[otelhttp])
+			runIn(t, home, "go", "get", release.Path+"@"+release.Version, instrumentation)
 			runIn(t, home, "go", "build", "-o", "service")
 			assertServiceRecords(t, home, addr)
 		})
@@ -113,5 +117,5 @@ func assertServiceRecords(t *testing.T, dir, addr string) {
 	request(t, http.MethodGet, "http://"+addr+"/items/1")
 	recording := filepath.Join(dir, "service.fermata")
 	installed("fermata").run(t, nil, "dump", "-o", recording, "http://"+addr+"/debug/fermata/")
-	assert.Contains(t, installed("fermata").run(t, nil, "print", "-e", "span", recording), "GET /items/{id}")
+	assert.Contains(t, installed("fermata").run(t, nil, "requests", recording), "GET /items/{id}")
 }
