@@ -111,7 +111,7 @@ func workerRows() []row {
 				w.Leave()
 			}
 		}))},
-		{name: "Run, on all cores", unit: "ns", others: lockPeers(1/1.5), ours: perCall(on(cores(), func(n int) {
+		{name: "Run, on all cores", unit: "ns", others: lockPeers(1 / 1.5), ours: perCall(on(cores(), func(n int) {
 			for range n {
 				_ = s.Run(bg, "run", empty)
 			}
