@@ -26,7 +26,7 @@ var (
 func (s *shop) searchProducts(ctx context.Context) error {
 	text := descriptions[:1000]
 	if s.strikes("regexp") {
-		text = descriptions[:500_000]
+		text = descriptions[:1_700_000]
 	}
 	if matchDescriptions(text) {
 		return errors.New("the shop sells only teapots")
@@ -63,7 +63,7 @@ type purchase struct {
 
 // loadHistory makes the live heap large, and slow to mark.
 func (s *shop) loadHistory() {
-	purchases := make([]*purchase, 1_500_000)
+	purchases := make([]*purchase, 2_500_000)
 	for i := range purchases {
 		purchases[i] = new(purchase)
 	}
@@ -86,6 +86,6 @@ func (s *shop) trainRecommender(context.Context) error {
 }
 
 func (s *shop) renderFeed(ctx context.Context) error {
-	_, err := io.WriteString(io.Discard, strings.Clone(descriptions[:256<<10]))
+	_, err := io.WriteString(io.Discard, strings.Clone(descriptions[:512<<10]))
 	return errors.Join(err, s.query(ctx, "SELECT * FROM feed", quick))
 }

@@ -36,10 +36,10 @@ func awaitRefunds(refunds <-chan struct{}) {
 	<-refunds
 }
 
-// syncWarehouse is always slow, so its calls are never slower than usual.
+// syncWarehouse is always slow. Fermata has learned that by the end of the healthy load.
 func (s *shop) syncWarehouse() {
 	for {
-		err := s.call(context.Background(), "/warehouse", slow)
+		err := s.call(context.Background(), "/warehouse", slow/2)
 		if err != nil {
 			time.Sleep(time.Second)
 		}

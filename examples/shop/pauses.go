@@ -4,19 +4,26 @@ import (
 	"context"
 	"os"
 	"runtime"
+	"time"
 
 	"github.com/fermata-go/fermata/safepoint"
 )
 
 var pauseCauses = []cause{
-	{name: "stack-dump", path: "/product", prepare: (*shop).openSessions, job: (*shop).dumpGoroutines, about: "runtime.Stack stops Go's world to list very many goroutines"},
-	{name: "frozen", path: "/product", about: "the load generator stops the process with SIGSTOP, and continues it"},
+	{name: "stack-dump", path: "/delivery", rate: 200, prepare: (*shop).openSessions, job: (*shop).dumpGoroutines, about: "runtime.Stack stops Go's world to list very many goroutines"},
+	{name: "frozen", path: "/delivery", rate: 200, about: "the load generator stops the process with SIGSTOP, and continues it"},
 	{name: "checkpoint", path: "/balance", job: (*shop).checkpointAccounts, about: "a Fermata stop has a long function"},
 }
 
+// estimateDelivery takes long enough that a pause of the whole process always finds requests in progress.
+// A request that arrives during the pause waits in its socket, where no span shows it.
+func (s *shop) estimateDelivery(ctx context.Context) error {
+	return s.call(ctx, "/couriers", 10*time.Millisecond)
+}
+
 func (s *shop) openSessions() {
-	for range 8000 {
-		go keepSession(20)
+	for range 16_000 {
+		go keepSession(45)
 	}
 }
 

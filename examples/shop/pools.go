@@ -29,7 +29,7 @@ func (s *shop) reportSales(ctx context.Context) error {
 
 // countStock needs more than one connection's time at its rate, and less than two.
 func (s *shop) countStock(ctx context.Context) error {
-	return s.query(ctx, "SELECT count(*) FROM stock", 3*time.Millisecond)
+	return s.query(ctx, "SELECT count(*) FROM stock", 4*time.Millisecond)
 }
 
 func (s *shop) runExports(ctx context.Context) error {

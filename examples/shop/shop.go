@@ -89,7 +89,7 @@ func (s *shop) routes() *http.ServeMux {
 		"/rate": (*shop).saveRating, "/dashboard": (*shop).showDashboard, "/receipt": (*shop).saveReceipt,
 		"/invoice": (*shop).showInvoice, "/checkout": (*shop).checkFraud, "/cart": (*shop).loadItems,
 		"/pay": (*shop).chargeCard, "/address": (*shop).geocodeAddress, "/search": (*shop).searchProducts,
-		"/feed": (*shop).renderFeed, "/balance": (*shop).showBalance,
+		"/feed": (*shop).renderFeed, "/balance": (*shop).showBalance, "/delivery": (*shop).estimateDelivery,
 	} {
 		mux.Handle("GET "+path, otelhttp.NewHandler(s.handler(handle), "", otelhttp.WithSpanNameFormatter(spanName)))
 	}

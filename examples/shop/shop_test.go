@@ -60,12 +60,12 @@ var expectations = map[string]expectation{
 	"gc":        {causes: "gc", names: "trainRecommender"},
 
 	"stack-dump": {causes: "stop_the_world", names: "dumpGoroutines", innocent: "keepSession"},
-	"frozen":     {causes: "frozen", innocent: "loadProduct lookUpPrice"},
+	"frozen":     {causes: "frozen"},
 	"checkpoint": {causes: "long_operation", names: "checkpoint"},
 
 	// Of two causes on different routes, the one that delays many more requests comes first.
-	"mutex,retries":  {causes: "lock", names: "lookUpPrice refreshPrices", innocent: "chargeCard"},
-	"regexp,db-pool": {causes: "pool", names: "reportSales", innocent: "matchDescriptions"},
+	"mutex,retries":    {causes: "lock", names: "lookUpPrice refreshPrices", innocent: "chargeCard"},
+	"regexp,semaphore": {causes: "pool channel", names: "resizeImage importPhotos", innocent: "matchDescriptions"},
 	// These two strike the same requests, for the same time.
 	"slow-peer,slow-query": {causes: "slow_call", names: "fetchTax|/vat findCoupons|SELECT", innocent: "fetchPrice"},
 }
