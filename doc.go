@@ -18,6 +18,7 @@
 //	FERMATA_DIR               a directory to stream the recording to
 //	FERMATA_SETTINGS          which events are recorded, such as "default, span:threshold=1ms"
 //	FERMATA_TRACING_SETTINGS  which events become spans
+//	FERMATA_GO_TRACE          false leaves Go's execution tracer off
 //	FERMATA_SLOW              as WithSlow, such as 300ms
 //	FERMATA_ATTRIBUTES        more keys for WithAttributes, with commas between
 //	FERMATA_TOKEN             the live page's token

@@ -42,6 +42,14 @@ var variables = map[string]func(c *config, value string) error{
 		c.tracing = append(c.tracing, tracing.WithSettings(settings))
 		return err
 	},
+	prefix + "GO_TRACE": func(c *config, value string) error {
+		on, understood := truths[strings.ToLower(value)]
+		c.recording = append(c.recording, recording.WithGoTrace(on))
+		if !understood {
+			return errors.New("it must be true or false")
+		}
+		return nil
+	},
 	prefix + "SLOW": func(c *config, value string) (err error) {
 		c.capture.Slow, err = time.ParseDuration(strings.ToLower(strings.ReplaceAll(value, " ", "")))
 		if err != nil || c.capture.Slow <= 0 {

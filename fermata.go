@@ -80,7 +80,7 @@ func start(ctx context.Context, options []Option) (*Fermata, error) {
 	if err != nil {
 		return nil, err
 	}
-	f.recorder, err = recording.Start(slices.Insert(c.recording, 0, recording.WithResource(provider.Resource()))...)
+	f.recorder, err = recording.Start(slices.Insert(c.recording, 0, recording.WithResource(provider.Resource()), recording.WithGoTrace(true))...)
 	if err != nil {
 		return nil, errors.Join(err, f.bridge.Close(ctx))
 	}

@@ -2,11 +2,13 @@ package runtime
 
 import (
 	"fmt"
+	"runtime/trace"
 
 	"github.com/fermata-go/fermata/internal/event"
 	"github.com/fermata-go/fermata/internal/event/catalog"
 	"github.com/fermata-go/fermata/internal/stats"
 	"github.com/fermata-go/fermata/internal/sys/clock"
+	"github.com/fermata-go/fermata/internal/sys/goroutine"
 	"github.com/fermata-go/fermata/internal/sys/label"
 	"github.com/fermata-go/fermata/internal/sys/stack"
 )
@@ -40,6 +42,9 @@ func (t *Task) emitRun(workerID uint64, err error, now clock.Ticks) {
 	fields := catalog.TaskRunFields{
 		Worker: t.name, WorkerID: workerID, Group: t.group.name, Labels: label.Text(t.Labels()),
 		Run: times.Run, Queued: times.Queued, Blocked: times.Blocked, Paused: times.Paused,
+	}
+	if workerID != 0 && trace.IsEnabled() {
+		fields.Goroutine = goroutine.ID()
 	}
 	if err != nil {
 		fields.Error = err.Error()

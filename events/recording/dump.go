@@ -16,7 +16,7 @@ import (
 )
 
 // WriteTo dumps the events that ended before the call and are still in the ring, those of the notable
-// requests that it has kept, and what is in progress. Dumps may run at once, during a pause, and after
+// requests that it has kept, what is in progress, and what it has of Go's trace. Dumps may run at once, during a pause, and after
 // Close. While one is in progress the memory that it reads is not reused, so a flood can add a ring's
 // worth for each.
 func (r *Recorder) WriteTo(w io.Writer) (int64, error) { return r.writeTo(w, true) }
@@ -56,7 +56,7 @@ func (r *Recorder) writeTo(w io.Writer, whole bool) (int64, error) {
 		})
 		kept = append(kept, open...)
 		yieldKept(math.MaxInt64, 0)
-	})
+	}, r.goTracer.chunks(keptBytes, oldest, whole)...)
 }
 
 // describeDump returns a dump's info, the scales of its records, and the Unix nanoseconds before which it has none.
@@ -88,12 +88,12 @@ func (r *Recorder) writeKept(w io.Writer, limit int) error {
 	}
 	info, _, oldest := r.describeDump(evicted[0], evicted)
 	_, err := format.Write(w, info, func(yield func(event.Record, event.ID) bool) {
-		for _, kept := range r.keeper.records(limit, oldest) {
+		for _, kept := range r.keeper.records(limit/2, oldest) {
 			if !yield(kept.Record, kept.id) {
 				return
 			}
 		}
-	})
+	}, r.goTracer.chunks(limit/2, oldest, false)...)
 	return err
 }
 

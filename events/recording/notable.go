@@ -82,6 +82,9 @@ func (k *keeper) follow(r event.Record, _ event.ID) {
 	}
 	request.notable, request.until = r.Clone(), time.Time{}
 	request.kind = catalog.KindOf(text.Copy(fields.Name), text.Copy(fields.Reason), r.Duration())
+	if fields.Reason == catalog.ReasonSlow || fields.Reason == catalog.ReasonOverdue {
+		k.recorder.goTracer.want(request.kind, r.Start(), r.End())
+	}
 	if fields.Reason != catalog.ReasonOverdue {
 		request.until = r.End().Add(followTime)
 	}
@@ -154,26 +157,18 @@ func (k *keeper) add(request *keptRequest, found []identified) {
 	request.marker = identified{catalog.Kept.Record(ctx, request.notable.Start(), request.notable.End(), catalog.KeptFields{Whole: request.whole}), k.recorder.nextOwnID()}
 }
 
-// within returns the requests that are most worth keeping and fit in so many bytes, oldest first. It needs k.mu.
-func (k *keeper) within(limit int) []*keptRequest {
-	crowding, byKind := make(map[*keptRequest]int, len(k.requests)), map[catalog.NotableKind]int{}
-	best := slices.Clone(k.requests)
-	slices.Reverse(best)
-	for _, request := range best {
-		crowding[request] = byKind[request.kind] // the bytes of later ones like it
-		byKind[request.kind] += request.bytes
+func (k *keeper) within(limit int) (kept []*keptRequest) {
+	fits := make([]bool, len(k.requests))
+	for _, i := range byVariety(len(fits), func(i int) (catalog.NotableKind, int) { return k.requests[i].kind, k.requests[i].bytes }) {
+		limit -= k.requests[i].bytes
+		fits[i] = limit >= 0
 	}
-	slices.SortStableFunc(best, func(a, b *keptRequest) int { return cmp.Compare(crowding[a], crowding[b]) })
-	for _, request := range best {
-		limit -= request.bytes
-		if limit < 0 {
-			delete(crowding, request)
+	for i, request := range k.requests {
+		if fits[i] {
+			kept = append(kept, request)
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(k.requests), func(request *keptRequest) bool {
-		_, fits := crowding[request]
-		return !fits
-	})
+	return kept
 }
 
 // evict frees a sixteenth of the room at once, since it looks at every request. It needs k.mu.

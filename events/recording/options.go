@@ -28,6 +28,7 @@ type config struct {
 	dirLimit int64
 	triggers []triggerConfig
 	resource map[string]string
+	goTrace  bool
 }
 
 type triggerConfig struct {
@@ -71,6 +72,13 @@ func WithTrigger(on events.Settings, dir string, gap time.Duration) Option {
 func WithResource(attributes map[string]string) Option {
 	return func(c *config) { c.resource = maps.Clone(attributes) }
 }
+
+// WithGoTrace sets whether the recorder also runs Go's [runtime/trace.FlightRecorder], which is what lets
+// "fermata explain" see waits that nothing declares. Dumps then have its last ten seconds, and the
+// stretches around slow requests, for which it takes up to 48 MiB more. A process can have only one
+// flight recorder: if the host's has been started, the recorder does without. The default is false here,
+// and true under fermata.Start.
+func WithGoTrace(on bool) Option { return func(c *config) { c.goTrace = on } }
 
 func newConfig(options []Option) (config, error) {
 	c := config{settings: settings.Must("default"), maxBytes: 16 << 20, maxAge: time.Hour, dirLimit: 256 << 20}

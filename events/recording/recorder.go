@@ -1,6 +1,7 @@
 package recording
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -33,6 +35,7 @@ type Recorder struct {
 	stream     *stream // nil without a directory
 	triggers   []*trigger
 	keeper     *keeper
+	goTracer   *goTracer     // nil without one
 	ownEvents  atomic.Uint64 // that only dumps have
 	unregister func()        // ends the saving of failures' evidence
 	dumps      atomic.Uint64
@@ -83,10 +86,15 @@ func Start(options ...Option) (*Recorder, error) {
 	}
 	r.lasting, r.info.Resource = c.settings, c.resource
 	r.describe(c.settings)
+	if c.goTrace {
+		r.goTracer, r.info.GoTrace = startGoTracer(r.info.ID, c.maxBytes)
+		r.info.GoTrace = cmp.Or(r.info.GoTrace, format.GoTraceOn)
+	}
 	r.keeper = startKeeper(r, c.maxBytes)
 	if c.dir != nil {
 		r.stream, err = startStream(r, *c.dir, c.dirLimit)
 		if err != nil {
+			r.goTracer.close()
 			return nil, errors.Join(fmt.Errorf("recording: %w", err), r.keeper.pump.Close(context.Background()))
 		}
 	}
@@ -107,6 +115,9 @@ func newInfo(start time.Time) format.Info {
 		ID: rand.Text(), Host: host, PID: os.Getpid(), Clock: clock.Source(), From: start,
 		Go: runtime.Version() + " " + runtime.GOOS + "/" + runtime.GOARCH,
 	}
+	if build, ok := debug.ReadBuildInfo(); ok {
+		info.Module = build.Main.Path
+	}
 	if len(os.Args) > 0 {
 		info.Program = filepath.Base(os.Args[0]) // arguments may hold secrets
 	}
@@ -124,6 +135,8 @@ func (r *Recorder) keepTime() {
 			r.ring.ReportLosses()
 		case <-r.closing:
 			r.ring.AwaitSources()
+			_ = r.keeper.pump.Close(context.Background()) // fails only when its context ends
+			r.goTracer.close()
 			r.syncScales()
 			r.mu.Lock()
 			defer r.mu.Unlock()
@@ -178,6 +191,9 @@ func (r *Recorder) Flush(ctx context.Context) error {
 func (r *Recorder) flush(ctx context.Context, urgency event.Urgency) error {
 	errs := []error{r.keeper.pump.Flush(ctx, urgency)}
 	if r.stream != nil {
+		if urgency == event.Durable {
+			r.goTracer.flush()
+		}
 		errs = append(errs, r.stream.pump.Flush(ctx, urgency))
 	}
 	for _, t := range r.triggers {
@@ -213,7 +229,7 @@ func (r *Recorder) Close(ctx context.Context) error {
 		close(r.closing)
 	})
 	defer r.unregister()
-	errs := []error{r.keeper.pump.Close(ctx)}
+	var errs []error
 	select {
 	case <-r.done:
 	case <-ctx.Done():

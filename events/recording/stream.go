@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -77,6 +78,7 @@ func (s *stream) drained(upTo time.Time, urgency event.Urgency) error {
 	if (s.encoder.Events > 0 || s.unreported > 0) && (urgency > event.Routine || time.Since(s.flushed) >= flushPeriod) {
 		s.flush(upTo, false)
 	}
+	s.writeGoTrace(upTo)
 	if urgency == event.Durable && !s.failing {
 		s.note(s.sync())
 	}
@@ -117,6 +119,23 @@ func (s *stream) write(to time.Time, last bool) error {
 	if err != nil {
 		return err
 	}
+	return s.put(chunk, last)
+}
+
+// writeGoTrace puts the stretches that have been kept since the last call in the directory, unless they would crowd out its events.
+func (s *stream) writeGoTrace(now time.Time) {
+	for _, chunk := range s.recorder.goTracer.takeUnstreamed() {
+		if int64(len(chunk)) > s.limit/filesPerDir {
+			continue
+		}
+		if s.file == nil { // a file begins with events, whose info says whose it is
+			s.flush(now, false)
+		}
+		s.note(s.put(slices.Clone(chunk), false))
+	}
+}
+
+func (s *stream) put(chunk format.Chunk, last bool) error {
 	// Room is made first, so that the bound holds at every moment. If the files in use are more than
 	// it allows, this one ends early, so that it can be deleted.
 	within, pruneErr := s.prune(math.MaxInt, s.limit-int64(len(chunk)))
@@ -124,7 +143,7 @@ func (s *stream) write(to time.Time, last bool) error {
 		return pruneErr
 	}
 	last = last || !within || s.size+int64(len(chunk)) >= s.limit/filesPerDir
-	err = s.appendChunk(chunk, last)
+	err := s.appendChunk(chunk, last)
 	if errors.Is(err, errDisplaced) {
 		_ = s.closeFile() // nobody will read it there
 		err = s.appendChunk(chunk, last)

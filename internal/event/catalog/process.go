@@ -28,6 +28,7 @@ type GoRuntimeFields struct {
 	SchedLatencyP99 time.Duration // of runnable goroutines' waits for a processor
 	SchedLatencyMax time.Duration
 	MutexWait       time.Duration
+	CPU             time.Duration // that the kernel gave the process; 0 where it does not say
 
 	Goroutines, Runnable, Processors uint64
 	HeapLive, HeapGoal               uint64

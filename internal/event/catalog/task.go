@@ -35,6 +35,7 @@ type TaskRunFields struct {
 	Labels                       string
 	Run, Queued, Blocked, Paused time.Duration
 	Error                        string
+	Goroutine                    uint64 // that it ran on, if Go's tracer is running
 }
 
 // TaskPanicFields is the instant at which a task's panic reached the scheduler.

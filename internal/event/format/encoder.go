@@ -186,22 +186,25 @@ func (e *Encoder) Finish(info Info) (Chunk, error) {
 		t.number = 0
 	}
 	e.used, e.ids.next, e.lastEnd, e.size, e.Events = e.used[:0], e.ids.next[:0], 0, 0, 0
-	e.payload, e.chunk = b, newChunk(e.chunk, b)
+	e.payload, e.chunk = b, newChunk(e.chunk, contentEvents, nil, b)
 	return e.chunk, nil
 }
 
-// Write writes a whole recording of the records that each yields.
-func Write(w io.Writer, info Info, each func(yield func(event.Record, event.ID) bool)) (written int64, err error) {
+// Write writes a whole recording of the records that each yields, followed by chunks that it leaves unchanged.
+func Write(w io.Writer, info Info, each func(yield func(event.Record, event.ID) bool), chunks ...Chunk) (written int64, err error) {
 	var e Encoder
 	var sequence uint32
-	flush := func(last bool) {
-		var chunk Chunk
-		chunk, err = e.Finish(info)
+	write := func(chunk Chunk, last bool) {
 		if err == nil {
 			var n int
 			n, err = w.Write(chunk.Number(sequence, last))
 			written, sequence = written+int64(n), sequence+1
 		}
+	}
+	flush := func(last bool) {
+		var chunk Chunk
+		chunk, err = e.Finish(info)
+		write(chunk, last)
 	}
 	each(func(r event.Record, id event.ID) bool {
 		e.Add(r, id)
@@ -211,7 +214,11 @@ func Write(w io.Writer, info Info, each func(yield func(event.Record, event.ID) 
 		return err == nil
 	})
 	if err == nil {
-		flush(true)
+		flush(len(chunks) == 0)
+	}
+	for i, chunk := range chunks {
+		e.chunk = append(e.chunk[:0], chunk...)
+		write(e.chunk, i == len(chunks)-1)
 	}
 	return written, err
 }

@@ -110,7 +110,7 @@ func TestWhatIsNotReadable(t *testing.T) {
 		"claims 4294967295 bytes":              edited(t, func(h []byte) { le.PutUint32(h[rawAt:], 1<<32-1) }),
 		"chunk at byte 0 is damaged":           edited(t, func(h []byte) { le.PutUint32(h[rawAt:], 10) }),
 		"timeout":                              iotest.ErrReader(iotest.ErrTimeout),
-		"byte 0 is damaged":                    bytes.NewReader(newChunk(nil, binary.AppendUvarint(appendText(nil, "{}"), 1<<40)).Number(0, true)),
+		"byte 0 is damaged":                    bytes.NewReader(newChunk(nil, contentEvents, nil, binary.AppendUvarint(appendText(nil, "{}"), 1<<40)).Number(0, true)),
 	} {
 		_, err := read(in)
 		assert.ErrorContains(t, err, want)
@@ -145,7 +145,7 @@ func FuzzPayload(f *testing.F) {
 	require.NoError(f, err)
 	f.Add(payload, true)
 	f.Fuzz(func(t *testing.T, payload []byte, version1 bool) {
-		chunk := newChunk(nil, payload)
+		chunk := newChunk(nil, contentEvents, nil, payload)
 		if version1 {
 			le.PutUint16(chunk[versionAt:], 1)
 		}

@@ -39,8 +39,9 @@ const (
 const (
 	flagLast = 1
 
-	// contentEvents is what a chunk holds, unless a later release has put something else beside the events.
-	contentEvents = 0
+	// What a chunk holds. A later release may add other kinds.
+	contentEvents  = 0
+	contentGoTrace = 1
 
 	// maxPayload bounds a chunk, compressed or not, and so a reader's memory.
 	maxPayload = 8 << 20
@@ -72,9 +73,11 @@ func validHeader(header []byte) bool {
 // A Chunk is a header and a compressed payload, ready to be written once it is numbered.
 type Chunk []byte
 
-func newChunk(buf, payload []byte) Chunk {
+// newChunk stores plain as it is, and then payload compressed.
+func newChunk(buf []byte, content byte, plain, payload []byte) Chunk {
 	c := append(append(buf[:0], magic...), make([]byte, headerSize-len(magic))...)
-	c = compressor().EncodeAll(payload, c)
+	c = compressor().EncodeAll(payload, append(c, plain...))
+	c[contentAt] = content
 	le.PutUint16(c[versionAt:], Version)
 	le.PutUint32(c[rawAt:], uint32(len(payload)))
 	le.PutUint32(c[storedAt:], uint32(len(c)-headerSize))

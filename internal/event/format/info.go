@@ -16,6 +16,12 @@ type Info struct {
 	// Resource is the attributes of the service's OpenTelemetry resource, if the recorder was given them.
 	Resource map[string]string `json:"resource,omitempty"`
 
+	// Module is the path of the program's main module.
+	Module string `json:"module,omitempty"`
+
+	// GoTrace is "on" if the recorder ran Go's execution tracer. If it was asked to and could not, it is the reason.
+	GoTrace string `json:"go_trace,omitempty"`
+
 	// Thresholds has an entry for each built-in event that was on.
 	Thresholds map[string]time.Duration `json:"thresholds_ns"`
 
@@ -30,3 +36,6 @@ type Info struct {
 	// ones: "user", "task", "pause", "safepoint" or "span". The class is whole after that time.
 	Evicted map[string]time.Time `json:"evicted,omitempty"`
 }
+
+// GoTraceOn is the GoTrace of a recorder that ran the tracer.
+const GoTraceOn = "on"

@@ -28,6 +28,8 @@ const (
 type Reader struct {
 	// OnChunk, if not nil, is called before a chunk's records. It returns false to end the reading.
 	OnChunk func(*Info) bool
+	// OnGoTrace, if not nil, is called with each piece of Go's trace, which is valid only during the call.
+	OnGoTrace func(TracePiece)
 	// SeveralRuns makes the stop ids of version 1, which each process began at 1, differ between recorders.
 	SeveralRuns bool
 	// ID is that of the record that is being passed on. In version 1 it is zero.
@@ -55,7 +57,7 @@ func (r *Reader) Read(in io.Reader, yield func(event.Record) bool) error {
 
 // ReadSection is Read for a stream that begins at an offset in its file.
 func (r *Reader) ReadSection(in io.Reader, offset int64, yield func(event.Record) bool) error {
-	s := &scanner{in: bufio.NewReaderSize(in, bufferSize), start: offset, offset: offset}
+	s := &scanner{in: bufio.NewReaderSize(in, bufferSize), onGoTrace: r.OnGoTrace, start: offset, offset: offset}
 	defer s.decompressions[0].Wait()
 	defer s.decompressions[1].Wait()
 	r.files++

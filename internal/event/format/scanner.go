@@ -15,11 +15,12 @@ const bufferSize = 64 << 10
 // A scanner finds the whole chunks in a stream, and remembers the first fault.
 type scanner struct {
 	in              *bufio.Reader
-	skimming        bool   // no chunk is wanted
-	start, offset   int64  // in the file, of which the stream may be a section
-	expected        uint32 // the next chunk's sequence number
-	ended           bool   // the latest chunk was a file's last
-	found           bool   // anything has looked like a chunk
+	skimming        bool             // no chunk is wanted
+	onGoTrace       func(TracePiece) // may be nil
+	start, offset   int64            // in the file, of which the stream may be a section
+	expected        uint32           // the next chunk's sequence number
+	ended           bool             // the latest chunk was a file's last
+	found           bool             // anything has looked like a chunk
 	faults, rereads int
 	fault           string
 
@@ -127,6 +128,13 @@ func (s *scanner) read(header [headerSize]byte) (*decompression, error) {
 		return nil, s.end(nil, err)
 	}
 	if checksum(f.stored) == le.Uint32(header[payloadSumAt:]) {
+		if header[contentAt] == contentGoTrace && s.onGoTrace != nil {
+			if piece, ok := readPiece(f.stored, int(raw)); ok {
+				s.onGoTrace(piece)
+			} else {
+				s.note("the chunk at byte %d is damaged", at)
+			}
+		}
 		if s.skimming || header[contentAt] != contentEvents {
 			return nil, nil
 		}

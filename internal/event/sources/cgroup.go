@@ -99,9 +99,20 @@ func findMount(mounts, group string, version2 bool) (mount, below string, ok boo
 	return "", "", false
 }
 
+// readThrottle also reads cpu.stat.local, which counts the time that a cgroup was throttled by an
+// ancestor's quota. A container cannot see its pod's cgroup, and its own cpu.stat then shows nothing.
 func readThrottle(root fs.FS, dir string) (totals catalog.ThrottleFields, ok bool) {
 	stat, _ := fs.ReadFile(root, path.Join(dir, "cpu.stat"))
-	for line := range strings.Lines(string(stat)) {
+	local, _ := fs.ReadFile(root, path.Join(dir, "cpu.stat.local"))
+	totals, ok = parseThrottle(string(stat))
+	if inAll, counted := parseThrottle(string(local)); counted {
+		totals.Throttled, ok = max(totals.Throttled, inAll.Throttled), true
+	}
+	return totals, ok
+}
+
+func parseThrottle(stat string) (totals catalog.ThrottleFields, ok bool) {
+	for line := range strings.Lines(stat) {
 		key, value, _ := strings.Cut(strings.TrimSpace(line), " ")
 		switch n, _ := strconv.ParseUint(value, 10, 64); key {
 		case "nr_throttled":

@@ -38,11 +38,12 @@ const (
 
 type reading struct {
 	*gostats.Reader
-	at clock.Ticks
+	at  clock.Ticks
+	cpu time.Duration
 }
 
 func newReading() *reading {
-	return &reading{gostats.NewReader(gcCycles, gcPauses, gcCPU, gcIdleCPU, assistCPU, latencies, mutexWait, goroutines, runnable, processors, heapLive, heapGoal), clock.Now()}
+	return &reading{gostats.NewReader(gcCycles, gcPauses, gcCPU, gcIdleCPU, assistCPU, latencies, mutexWait, goroutines, runnable, processors, heapLive, heapGoal), clock.Now(), processCPU()}
 }
 
 func seconds(s float64) time.Duration { return time.Duration(max(s, 0) * 1e9) }
@@ -52,7 +53,7 @@ func openGoRuntime() catalog.Source[catalog.GoRuntimeFields] {
 	return func(emit catalog.Emit[catalog.GoRuntimeFields], _ bool) {
 		before, now = now, before
 		now.Read()
-		now.at = clock.Now()
+		now.at, now.cpu = clock.Now(), processCPU()
 		level := now.Uint64
 		spent := func(name string) time.Duration { return seconds(now.Float64(name) - before.Float64(name)) }
 		spread := func(name string) (sum, p99, most time.Duration) {
@@ -61,7 +62,7 @@ func openGoRuntime() catalog.Source[catalog.GoRuntimeFields] {
 		f := catalog.GoRuntimeFields{
 			GCCycles: level(gcCycles) - before.Uint64(gcCycles),
 			GCCpu:    max(spent(gcCPU)-spent(gcIdleCPU), 0), AssistCPU: spent(assistCPU), MutexWait: spent(mutexWait),
-			Goroutines: level(goroutines), Runnable: level(runnable), Processors: level(processors),
+			CPU: max(now.cpu-before.cpu, 0), Goroutines: level(goroutines), Runnable: level(runnable), Processors: level(processors),
 			HeapLive: level(heapLive), HeapGoal: level(heapGoal),
 		}
 		f.GCPause, _, f.GCPauseMax = spread(gcPauses)

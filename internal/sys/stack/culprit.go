@@ -3,10 +3,8 @@ package stack
 import (
 	"fmt"
 	"path"
-	"runtime/debug"
 	"slices"
 	"strings"
-	"sync"
 )
 
 // RootHere returns the outermost frames of the calling goroutine, or nil if its
@@ -31,22 +29,21 @@ func (s *Stack) Root() Function {
 	return ""
 }
 
-var mainModule = sync.OnceValue(func() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
-		return info.Main.Path
-	}
-	return ""
-})
+// standardRoots are the first elements of the import paths in Go's standard library. That a path has
+// no dot says nothing: a module may be called "shop".
+var standardRoots = strings.Fields(`archive bufio bytes cmp compress container context crypto database debug embed encoding errors
+	expvar flag fmt go hash html image index internal io iter log maps math mime net os path plugin reflect regexp runtime simd
+	slices sort strconv strings structs sync syscall testing text time unicode unique unsafe uuid vendor weak`)
 
-// Standard reports whether a function is in Go's standard library, whose import
-// paths have no dot in their first element.
+// Standard reports whether a function is in Go's standard library, or is the runtime's assembly, which has no package.
 func Standard(function string) bool {
 	first, _, nested := strings.Cut(function, "/")
-	if !nested {
-		first, _, _ = strings.Cut(first, ".")
+	root, _, dotted := strings.Cut(first, ".")
+	if nested && dotted && !strings.Contains(first, "[") { // a host's name, such as "go.uber.org"
+		return false
 	}
-	mainFirst, _, _ := strings.Cut(mainModule(), "/")
-	return !strings.Contains(first, ".") && first != "main" && first != "command-line-arguments" && first != mainFirst
+	_, found := slices.BinarySearch(standardRoots, root)
+	return found || !nested && !dotted
 }
 
 // CulpritFrame returns the innermost frame that a user could change, or else the

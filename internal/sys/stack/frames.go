@@ -42,6 +42,9 @@ func generated(function string) bool {
 
 // Own reports whether a function is part of the library proper.
 func Own(function string) bool {
+	if strings.HasPrefix(function, Module[:len(Module)-1]+".") {
+		return true
+	}
 	rest, ok := strings.CutPrefix(function, Module)
 	pkg, _, _ := strings.Cut(rest, ".")
 	return ok && !strings.HasSuffix(pkg, "_test") && !strings.HasPrefix(pkg, "examples/")
