@@ -15,18 +15,20 @@ import (
 	"github.com/fermata-go/fermata/internal/analysis"
 	"github.com/fermata-go/fermata/internal/analysis/source"
 	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/text"
 )
 
 func (a *app) exportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "export RECORDING", Short: "Convert a recording for another tool, or send it to a Collector",
 		Example: `  fermata export -o service.pftrace service.fermata
+  fermata export --format gotrace -o trace.out service.fermata
   fermata export --format pprof -o cpu.pb.gz service.fermata
   OTEL_EXPORTER_OTLP_ENDPOINT=http://localhost:4318 fermata export --otlp service.fermata`,
 	}
 	flags := cmd.Flags()
 	filter := filterFlags(flags)
-	kind := flags.String("format", "perfetto", "`perfetto`, or pprof or folded for profiling samples")
+	kind := flags.String("format", "perfetto", "`perfetto`; pprof or folded for profiling samples; or gotrace for go tool trace")
 	var which sampleFlags
 	which.register(cmd)
 	output := flags.StringP("output", "o", "", "write to `FILE` instead of standard output")
@@ -40,6 +42,9 @@ func (a *app) exportCommand() *cobra.Command {
 		foreign := []string{"wall", "stragglers", "worker", "task", "label", "state"}
 		if format == "pprof" || format == "folded" {
 			foreign = []string{"event", "min-duration", "trace"}
+		}
+		if format == "gotrace" {
+			foreign = append(foreign, "event", "min-duration")
 		}
 		if !*send {
 			foreign = append(foreign, "dropped")
@@ -58,10 +63,12 @@ func (a *app) exportCommand() *cobra.Command {
 		case "pprof":
 			which.ByLabels = true
 			return a.exportSamples(ctx, src, &which, *output, export.Pprof)
+		case "gotrace":
+			return a.exportGoTrace(ctx, src, &filter.Filter, *output)
 		case "folded":
 			return a.exportSamples(ctx, src, &which, *output, export.Folded)
 		}
-		return usageError{fmt.Errorf("--format is perfetto, pprof or folded, not %q", *kind)}
+		return usageError{fmt.Errorf("--format is perfetto, pprof, folded or gotrace, not %q", *kind)}
 	})
 }
 
@@ -75,6 +82,26 @@ func (a *app) exportSamples(ctx context.Context, src *source.Source, which *samp
 			a.note("%s", note)
 		}
 		return cmp.Or(write(w, samples, which.view()), err)
+	})
+}
+
+// exportGoTrace writes one stretch, since Go's tools read no trace that has a gap.
+func (a *app) exportGoTrace(ctx context.Context, src *source.Source, filter *analysis.Filter, path string) error {
+	if err := src.Keep(); err != nil {
+		return err
+	}
+	stretches, readErr := analysis.FindStretches(ctx, src, filter.Window, filter.Trace)
+	if !usable(readErr) {
+		return readErr
+	}
+	latest := stretches[len(stretches)-1]
+	if len(stretches) > 1 {
+		a.note("this is the latest of %d stretches of Go's trace, from %s to %s; choose another with --trace, or --from and --to",
+			len(stretches), text.Time(latest.From()), text.Time(latest.To()))
+	}
+	return a.writeTo(path, src, func(w io.Writer) error {
+		_, err := io.Copy(w, latest.Reader())
+		return cmp.Or(err, readErr)
 	})
 }
 

@@ -2,14 +2,14 @@ package main
 
 import (
 	"bytes"
-	"regexp"
 	"slices"
 
 	"github.com/gabriel-vasile/mimetype"
+
+	"github.com/fermata-go/fermata/internal/event/gotrace"
 )
 
 var (
-	goTrace  = regexp.MustCompile(`^go 1\.\d+ trace\x00`)
 	archives = []string{".tar", ".zip", ".gz", ".zst", ".xz", ".bz2", ".7z", ".rar", ".lz"}
 )
 
@@ -17,8 +17,8 @@ var (
 func identify(head []byte) string {
 	kind := mimetype.Detect(head)
 	switch {
-	case goTrace.Match(head):
-		return "a Go execution trace; open it with go tool trace"
+	case gotrace.Resembles(head):
+		return "a Go execution trace; fermata explain and fermata profile --slow read those, and so does go tool trace"
 	case bytes.HasPrefix(head, []byte("HTTP/")):
 		return "an HTTP response with its headers; save only the body"
 	case slices.Contains(archives, kind.Extension()):

@@ -58,7 +58,12 @@ func (a *app) addInput(ctx context.Context, src *source.Source, name string) err
 		return nil
 	}
 	if isURL(name) {
-		src.AddStream("the download", func() (io.ReadCloser, error) { return download(ctx, name) })
+		src.AddStream("the download", func() (io.ReadCloser, error) {
+			if src.AllowGoTraces && isGoTraceURL(name) {
+				return downloadGoTrace(ctx, name)
+			}
+			return download(ctx, name)
+		})
 		return nil
 	}
 	err := src.AddPath(name)

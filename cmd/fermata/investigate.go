@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -14,9 +16,12 @@ import (
 
 func (a *app) explainCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "explain RECORDING", Short: "Say why the slowest requests and tasks were slow, and what to do",
+		Use: "explain RECORDING", Short: "Say why requests were slow, and what to do; also from a plain Go trace",
 		Example: `  fermata explain service.fermata
   fermata explain --trace 4bf92f3577b34da6a3ce929d0e0e4736 service.fermata
+  fermata explain front.fermata back.fermata
+  fermata explain trace.out
+  fermata explain 'http://localhost:6060/debug/pprof/trace?seconds=5'
   fermata explain --safepoint 17 service.fermata
   fermata explain --from 2027-01-02T15:04:00Z --to 2027-01-02T15:05:00Z service.fermata`,
 	}
@@ -24,10 +29,11 @@ func (a *app) explainCommand() *cobra.Command {
 	windowFlags(cmd.Flags(), &q.Window)
 	traceFlag(cmd.Flags(), &q.Trace)
 	cmd.Flags().Var(&stop, "safepoint", "explain the stop with this id")
-	cmd.Flags().Var(&top, "top", "explain this many requests, and this many tasks")
+	cmd.Flags().Var(&top, "top", "explain this many incidents, and this many tasks")
 	cmd.MarkFlagsMutuallyExclusive("trace", "safepoint", "from")
 	cmd.MarkFlagsMutuallyExclusive("trace", "safepoint", "to")
 	return a.reading(cmd, func(ctx context.Context, src *source.Source) error {
+		src.AllowGoTraces = true
 		if err := src.Keep(); err != nil {
 			return err
 		}
@@ -40,7 +46,7 @@ func (a *app) explainCommand() *cobra.Command {
 func (a *app) profileCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "profile RECORDING", Short: "Show self and total time by function or line",
-		Example: "  fermata profile --lines service.fermata\n  fermata profile --bias service.fermata\n  fermata profile --wall --task 'compact*' --state blocked service.fermata",
+		Example: "  fermata profile --slow --sort total service.fermata\n  fermata profile --lines service.fermata\n  fermata profile --bias service.fermata\n  fermata profile --wall --task 'compact*' --state blocked service.fermata",
 	}
 	var which sampleFlags
 	which.register(cmd)
@@ -52,12 +58,36 @@ func (a *app) profileCommand() *cobra.Command {
 	for _, other := range []string{"wall", "stragglers", "state", "label"} {
 		cmd.MarkFlagsMutuallyExclusive("bias", other)
 	}
+	var q analysis.Question
+	cmd.Flags().TextVar(&q.Trace, "trace", q.Trace, "show where the time of the trace with this `ID` went, waits included")
+	slow := cmd.Flags().Bool("slow", false, "show where the time of all slow requests went, waits included")
+	for _, other := range []string{"bias", "wall", "stragglers", "state", "label", "worker", "task"} {
+		cmd.MarkFlagsMutuallyExclusive("trace", "slow", other)
+	}
+	byTotal := false
+	cmd.Flags().Func("sort", "order the rows by `self` time or by total time", func(text string) error {
+		order := strings.ToLower(strings.TrimSpace(text))
+		byTotal = order == "total"
+		if !byTotal && order != "self" {
+			return errors.New("give self or total")
+		}
+		return nil
+	})
+	cmd.MarkFlagsMutuallyExclusive("bias", "sort")
 	return a.reading(cmd, func(ctx context.Context, src *source.Source) error {
+		if *slow || q.Trace != (analysis.TraceID{}) {
+			src.AllowGoTraces, q.Window = true, which.Window
+			if err := src.Keep(); err != nil {
+				return err
+			}
+			paths, err := analysis.ReadPaths(ctx, src, q)
+			return show(a, *asJSON, paths.Profile(analysis.Path, *byLine, byTotal, int(top)), err, render.Profile)
+		}
 		samples, err := analysis.ReadSamples(ctx, src, &which.SampleFilter)
 		if *bias {
 			return show(a, *asJSON, samples.Bias(*byLine, int(top)), err, render.Bias)
 		}
-		return show(a, *asJSON, samples.Profile(which.view(), *byLine, int(top)), err, render.Profile)
+		return show(a, *asJSON, samples.Profile(which.view(), *byLine, byTotal, int(top)), err, render.Profile)
 	})
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,6 +31,9 @@ func pageURL(address string) (*url.URL, error) {
 	u, err := url.Parse(strings.TrimSpace(address))
 	if err != nil || !isURL(address) {
 		return nil, usageError{errors.New("give the URL of a service's live page, such as http://localhost:8080/debug/fermata/")}
+	}
+	if isGoTraceURL(address) {
+		return nil, usageError{errors.New("that is the URL of a plain Go trace, which only explain and profile --slow read")}
 	}
 	if dir, last := path.Split(u.Path); last == "recording" || last == "report" || last == "settings" || last == "status" {
 		u.Path = dir
@@ -67,6 +71,35 @@ func (c *client) call(ctx context.Context, method, address, name string, query u
 
 func download(ctx context.Context, address string) (io.ReadCloser, error) {
 	return new(client).call(ctx, http.MethodGet, address, "recording", nil, "", "application/octet-stream")
+}
+
+// isGoTraceURL reports whether address is where net/http/pprof serves Go's trace.
+func isGoTraceURL(address string) bool {
+	u, err := url.Parse(strings.TrimSpace(address))
+	return err == nil && path.Base(u.Path) == "trace"
+}
+
+// goTraceSeconds is how long to trace if the URL does not say. One second, which pprof would take, seldom has a slow request.
+const goTraceSeconds = "5"
+
+func downloadGoTrace(ctx context.Context, address string) (io.ReadCloser, error) {
+	u, err := url.Parse(strings.TrimSpace(address))
+	if err != nil {
+		return nil, err
+	}
+	query := u.Query()
+	query.Set("seconds", cmp.Or(query.Get("seconds"), goTraceSeconds))
+	u.RawQuery, u.Path = query.Encode(), strings.TrimSuffix(u.Path, "/")
+	response, err := new(client).send(ctx, http.MethodGet, u, "", http.Header{})
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode == http.StatusOK {
+		return response.Body, nil
+	}
+	defer response.Body.Close()
+	message, _ := io.ReadAll(io.LimitReader(response.Body, 500))
+	return nil, fmt.Errorf("%s: %s: %s", u.Redacted(), response.Status, strings.TrimSpace(string(message)))
 }
 
 // takes accepts from one argument to most.

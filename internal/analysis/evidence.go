@@ -1,18 +1,17 @@
 package analysis
 
 import (
+	"cmp"
 	"context"
-	"fmt"
-	"maps"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/fermata-go/fermata/internal/analysis/critical"
 	"github.com/fermata-go/fermata/internal/analysis/source"
+	"github.com/fermata-go/fermata/internal/analysis/timeline"
 	"github.com/fermata-go/fermata/internal/event"
 	"github.com/fermata-go/fermata/internal/event/catalog"
 	"github.com/fermata-go/fermata/internal/event/format"
-	"github.com/fermata-go/fermata/internal/text"
 )
 
 const (
@@ -22,20 +21,62 @@ const (
 	maxGathered = 96 << 20
 	// maxNearby bounds each other kind of evidence.
 	maxNearby = 2000
+	// maxTraceBytes bounds the compressed trace that is kept for one reading, and maxSpans the spans that name its waits.
+	maxTraceBytes = 128 << 20
+	maxSpans      = 500_000
+	// minSpan is the shortest span of another request that is worth naming a wait by.
+	minSpan = 500 * time.Microsecond
+	// generationTime is a little more than Go's tracer makes a generation last.
+	generationTime = int64(1200 * time.Millisecond)
+	// typicals is how many requests of usual length a slow one is compared with.
+	typicals = 3
 	// margin is how far from its longest event a request's others are looked for.
 	margin = int64(5 * time.Second)
 )
 
 // evidence is what a recording holds about a subject and its time. Subjects share what they can.
 type evidence struct {
+	*runEvidence
 	own      []event.Record
 	overflow int
+	whole    bool            // the recorder kept all of its events
 	heldBy   map[int64]*Stop // by id; nil until the stop has been seen
 	stops    top[*Stop]
 	rivals   top[*rival]
-	process  []*event.Record   // go.runtime, cgroup.throttle and events.lost
-	changes  *[]SettingsChange // all of its run's
 	bytes    int
+}
+
+// runEvidence is what the subjects of one recorder share.
+type runEvidence struct {
+	subjects []*subject
+	windows  windows        // around the subjects
+	process  []event.Record // go.runtime, cgroup.throttle and events.lost
+	changes  []SettingsChange
+
+	pieces     map[pieceKey]format.TracePiece
+	spans      map[timeline.GoID][]critical.Span // those in the windows
+	spanCount  int
+	typicalDue map[string]*subject // by name: a slow request, near which typical ones are still looked for
+	typicals   map[string]int
+}
+
+// windows are intervals in order that do not touch.
+type windows []timeline.Interval
+
+func windowsOf(subjects []*subject, before, after int64) (merged windows) {
+	for _, s := range slices.SortedFunc(slices.Values(subjects), func(a, b *subject) int { return cmp.Compare(a.start, b.start) }) {
+		if last := len(merged) - 1; last >= 0 && s.start-before <= merged[last].End {
+			merged[last].End = max(merged[last].End, s.end+after)
+		} else {
+			merged = append(merged, timeline.Interval{Start: s.start - before, End: s.end + after})
+		}
+	}
+	return merged
+}
+
+func (w windows) overlap(start, end int64) bool {
+	i, _ := slices.BinarySearchFunc(w, start, func(i timeline.Interval, t int64) int { return cmp.Compare(i.End, t) })
+	return i < len(w) && w[i].Start <= end
 }
 
 // A rival is another task, which may have filled the slots.
@@ -52,12 +93,15 @@ type gatherer struct {
 	roles    perType[role]
 	texts    texts
 
+	runs       map[string]*runEvidence
+	traceBytes int
+
 	// Of the run being read.
 	run      string
+	shared   *runEvidence // nil if it has no subject
 	current  []*subject
 	byOwner  map[owner][]*subject
 	from, to int64
-	changes  map[string]*[]SettingsChange
 }
 
 // An owner is what the events of one subject have in common: a trace, or else a worker, or else a start.
@@ -77,40 +121,66 @@ func (s *subject) owner() owner {
 	return owner{start: s.start}
 }
 
-// gather reads src once, and returns how many of the subjects, from the first, now have their
-// evidence. That is at least one. The rest did not fit in memory beside them.
-func gather(ctx context.Context, src *source.Source, subjects []*subject) (int, error) {
-	g := &gatherer{subjects: subjects, roles: perType[role]{choose: roleOf}, changes: map[string]*[]SettingsChange{}}
+// gather reads src once. Its subjects are then the first of those given, and at least one. The rest did not fit in memory beside them.
+func gather(ctx context.Context, src *source.Source, subjects []*subject) (*gatherer, error) {
+	g := &gatherer{subjects: subjects, roles: perType[role]{choose: roleOf}, runs: map[string]*runEvidence{}}
 	for _, s := range subjects {
-		if g.changes[s.run] == nil {
-			g.changes[s.run] = new([]SettingsChange)
+		if g.runs[s.run] == nil {
+			g.runs[s.run] = &runEvidence{
+				pieces: map[pieceKey]format.TracePiece{}, spans: map[timeline.GoID][]critical.Span{}, typicalDue: map[string]*subject{}, typicals: map[string]int{},
+			}
 		}
-		s.evidence = &evidence{
-			heldBy: map[int64]*Stop{}, changes: g.changes[s.run],
-			stops:  top[*Stop]{limit: maxNearby, size: func(s **Stop) time.Duration { return (*s).Length() }},
-			rivals: top[*rival]{limit: maxNearby, size: func(r **rival) time.Duration { return (*r).ran }},
-		}
+		g.runs[s.run].adopt(s)
+	}
+	for _, run := range g.runs {
+		run.windows = windowsOf(run.subjects, generationTime, afterwards)
 	}
 	finder := newStopFinder(g.addStop)
 	finder.onRun = func(info *format.Info) { g.chooseCurrent(info.ID) }
+	src.OnGoTrace = g.addPiece
+	defer func() { src.OnGoTrace = nil }()
 	err := finder.scan(ctx, src, func(r event.Record) bool {
-		g.add(r)
+		g.add(r, src.Chunk)
 		if g.bytes > maxGathered && len(g.subjects) > 1 {
 			g.putOffHalf()
 		}
 		return finder.add(r)
 	})
-	return len(g.subjects), err
+	return g, err
+}
+
+func (r *runEvidence) adopt(s *subject) {
+	s.evidence = &evidence{
+		runEvidence: r, heldBy: map[int64]*Stop{},
+		stops:  top[*Stop]{limit: maxNearby, size: func(s **Stop) time.Duration { return (*s).Length() }},
+		rivals: top[*rival]{limit: maxNearby, size: func(r **rival) time.Duration { return (*r).ran }},
+	}
+	r.subjects = append(r.subjects, s)
+	if s.usual > 0 && !s.typical && r.typicalDue[s.name] == nil {
+		r.typicalDue[s.name] = s
+	}
+}
+
+func (g *gatherer) addPiece(p format.TracePiece) {
+	run, key := g.runs[p.Recorder], pieceKey{p.Number, p.Offset}
+	if run == nil || g.traceBytes > maxTraceBytes || !run.windows.overlap(p.From.UnixNano(), p.To.UnixNano()) {
+		return
+	}
+	if _, known := run.pieces[key]; !known {
+		run.pieces[key] = p.Keep()
+		g.traceBytes += p.Stored()
+	}
 }
 
 func (g *gatherer) chooseCurrent(run string) {
+	g.shared = g.runs[run]
 	g.run, g.current, g.byOwner, g.from, g.to = run, nil, map[owner][]*subject{}, 1<<62, 0
 	for _, s := range g.subjects {
 		if s.run != run {
 			continue
 		}
 		g.current, g.from, g.to = append(g.current, s), min(g.from, s.start-margin), max(g.to, s.end+margin)
-		if s.stop == nil {
+		if s.kind != stopSubject {
 			g.byOwner[s.owner()] = append(g.byOwner[s.owner()], s)
 		}
 	}
@@ -121,6 +191,9 @@ func (g *gatherer) putOffHalf() {
 	for _, s := range g.subjects[half:] {
 		g.bytes -= s.bytes
 		s.evidence = nil
+	}
+	for _, run := range g.runs {
+		run.subjects = slices.DeleteFunc(run.subjects, func(s *subject) bool { return s.evidence == nil })
 	}
 	g.subjects = g.subjects[:half]
 	g.chooseCurrent(g.run)
@@ -150,15 +223,25 @@ func (g *gatherer) addStop(stop Stop) {
 	}
 }
 
-func (g *gatherer) add(r event.Record) {
+func (g *gatherer) add(r event.Record, chunk *format.Info) {
 	start, end := r.UnixNano()
-	role := g.roles.of(r)
-	switch {
-	case role == settingsRole && g.changes[g.run] != nil:
-		addSettingsChange(g.changes[g.run], g.run, r)
-	case role == noRole || end < g.from || start > g.to:
+	switch role := g.roles.of(r); {
+	case g.shared == nil:
+	case role == settingsRole:
+		addSettingsChange(&g.shared.changes, g.run, r)
+	case role == noRole || role == notableRole || end < g.from || start > g.to:
+	case role == keptRole:
+		for _, s := range g.byOwner[owner{trace: r.TraceID()}] {
+			s.whole = catalog.Kept.Decode(r).Whole
+		}
+	case role == spanRole || role == openRole:
+		if g.shared.windows.overlap(start, end) {
+			g.addSpan(r, chunk.GoTrace == format.GoTraceOn)
+		}
 	case !role.ofAWorker():
-		g.addProcess(new(r.Clone()), start, end)
+		if len(g.shared.process) < maxOwn && g.shared.windows.overlap(start-margin, end+margin) {
+			g.shared.process = append(g.shared.process, r.Clone())
+		}
 	default:
 		for _, key := range [...]owner{{trace: r.TraceID()}, {worker: r.Worker().ID}, {start: start}} {
 			if key != (owner{}) {
@@ -171,14 +254,35 @@ func (g *gatherer) add(r event.Record) {
 	}
 }
 
-func (g *gatherer) addProcess(r *event.Record, start, end int64) {
-	for _, s := range g.current {
-		if s.overlaps(start, end, margin) && len(s.process) < maxOwn {
-			s.process = append(s.process, r)
-			g.charge(s, 16)
+// addSpan takes a span, or something in progress, that is near a subject.
+func (g *gatherer) addSpan(r event.Record, traced bool) {
+	owners, run := g.byOwner[owner{trace: r.TraceID()}], g.shared
+	var f catalog.SpanFields
+	if catalog.Span.Is(r) {
+		g.addOwn(owners, r, spanRole)
+		f = catalog.Span.Decode(r)
+	} else {
+		open := catalog.InProgress.Decode(r)
+		f.Name, f.Goroutine, f.Request = open.Name, open.Goroutine, open.Kind == catalog.OpenRequest
+	}
+	if !traced || f.Goroutine == 0 || !f.Request && len(owners) == 0 && r.Duration() < minSpan {
+		return
+	}
+	span, id := critical.Span{Name: g.texts.copy(spanLabel(&f)), ID: r.SpanContext().SpanID(), Request: f.Request}, timeline.GoID(f.Goroutine)
+	span.Start, span.End = r.UnixNano()
+	if len(owners) > 0 || r.Duration() >= minSpan && run.spanCount < maxSpans {
+		run.spans[id], run.spanCount = append(run.spans[id], span), run.spanCount+1
+	}
+	if slow := run.typicalDue[span.Name]; f.Request && f.EndGoroutine != 0 && slow != nil && isTypical(r.Duration(), slow.usual) && slow.overlaps(span.Start, span.End, afterwards/2) {
+		run.adopt(&subject{run: g.run, name: span.Name, start: span.Start, end: span.End, goroutine: id, endGoroutine: timeline.GoID(f.EndGoroutine), typical: true})
+		run.typicals[span.Name]++
+		if run.typicals[span.Name] == typicals {
+			delete(run.typicalDue, span.Name)
 		}
 	}
 }
+
+func isTypical(length, usual time.Duration) bool { return length >= usual*2/3 && length <= usual*3/2 }
 
 func (g *gatherer) addOwn(candidates []*subject, r event.Record, role role) {
 	start, end := r.UnixNano()
@@ -186,10 +290,10 @@ func (g *gatherer) addOwn(candidates []*subject, r event.Record, role role) {
 		if !s.overlaps(start, end, margin) || !s.owns(r) {
 			continue
 		}
-		if s.trace != (TraceID{}) {
+		if s.kind == eventsSubject {
 			s.start, s.end = min(s.start, start), max(s.end, end)
 		}
-		if r.Duration() > s.longest.Duration() {
+		if s.kind != spanSubject && r.Duration() > s.longest.Duration() {
 			s.longest = r.Clone()
 		}
 		if len(s.own) >= maxOwn || s.bytes > maxGathered {
@@ -222,96 +326,4 @@ func (g *gatherer) addRival(r event.Record, start, end int64) {
 		}
 		s.rivals.offer(task)
 	}
-}
-
-func (s *subject) overlaps(start, end, margin int64) bool {
-	return end >= s.start-margin && start <= s.end+margin
-}
-
-// Surroundings is what the whole process did in the samples that overlap a subject. It is
-// correlation: the samples are longer than most requests, and name no goroutine.
-type Surroundings struct {
-	Sampled         time.Duration `json:"sampled_ns"` // 0 if there is no sample of Go's runtime
-	Processors      int64         `json:"processors"`
-	GCCycles        int64         `json:"gc_cycles"`
-	GCPause         time.Duration `json:"gc_pause_ns"`
-	GCCPU           time.Duration `json:"gc_cpu_ns"`
-	AssistCPU       time.Duration `json:"assist_cpu_ns"`
-	SchedLatencyMax time.Duration `json:"sched_latency_max_ns"`
-	Runnable        int64         `json:"runnable"` // goroutines, on average
-	Throttled       time.Duration `json:"throttled_ns"`
-}
-
-func (s *subject) nearby(name string) (records []event.Record) {
-	for _, r := range s.process {
-		if start, end := r.UnixNano(); r.Schema().Name == name && s.overlaps(start, end, 0) {
-			records = append(records, *r)
-		}
-	}
-	return records
-}
-
-func (s *subject) surroundings() (v Surroundings) {
-	samples := s.nearby(catalog.GoRuntime.Name)
-	for _, r := range samples {
-		f := catalog.GoRuntime.Decode(r)
-		v.Sampled += r.Duration()
-		v.Processors = int64(f.Processors)
-		v.GCCycles += int64(f.GCCycles)
-		v.GCPause += f.GCPause
-		v.GCCPU += f.GCCpu
-		v.AssistCPU += f.AssistCPU
-		v.SchedLatencyMax = max(v.SchedLatencyMax, f.SchedLatencyMax)
-		v.Runnable += int64(f.Runnable)
-	}
-	v.Runnable /= int64(max(len(samples), 1))
-	for _, r := range s.nearby(catalog.Throttle.Name) {
-		v.Throttled += catalog.Throttle.Decode(r).Throttled
-	}
-	return v
-}
-
-// caveats says what the recording may not show of the subject.
-func (s *subject) caveats(info format.Info) []string {
-	caveats := []string{}
-	add := func(format string, args ...any) { caveats = append(caveats, fmt.Sprintf(format, args...)) }
-	for _, r := range s.nearby(event.LostName) {
-		lost := catalog.Lost.Decode(r)
-		add("%d events were lost around then (%s).", lost.Count, lost.Reason)
-	}
-	if s.overflow > 0 {
-		add("%d of its events were not looked at.", s.overflow)
-	}
-	if s.start < info.From.UnixNano() {
-		add("It began before the recording did.")
-	}
-	for _, class := range slices.Sorted(maps.Keys(info.Evicted)) {
-		if s.start < info.Evicted[class].UnixNano() {
-			add("Some %s events of that time were evicted from the ring.", class)
-		}
-	}
-	for _, c := range *s.changes {
-		if at := c.Time.UnixNano(); s.overlaps(at, at, 0) {
-			add("The settings changed during it, from %q to %q.", c.Previous, c.Settings)
-		}
-	}
-	if s.stop != nil {
-		if s.stop.Partial {
-			add("Some of the stop's events are not in the recording.")
-		}
-		return caveats
-	}
-	var under []string
-	thresholds := thresholdsAt(time.Unix(0, s.end), info, *s.changes)
-	for _, name := range []string{catalog.Pause.Name, catalog.TaskQueue.Name, catalog.Block.Name} {
-		if threshold, on := thresholds[name]; !on {
-			add("%s was off.", name)
-		} else if threshold > 0 {
-			under = append(under, name+" under "+text.Duration(threshold))
-		}
-	}
-	if len(under) > 0 {
-		add("Not recorded: %s.", strings.Join(under, ", "))
-	}
-	return caveats
 }

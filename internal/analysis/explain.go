@@ -1,103 +1,97 @@
 package analysis
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/fermata-go/fermata/internal/analysis/critical"
 	"github.com/fermata-go/fermata/internal/analysis/source"
-	"github.com/fermata-go/fermata/internal/event"
-	"github.com/fermata-go/fermata/internal/event/catalog"
 	"github.com/fermata-go/fermata/internal/event/format"
 )
 
-// A Question says what to explain: one trace, one stop, or else the slowest in a window.
+// A Question says what to explain: one trace, one stop, or else the incidents in a window.
 type Question struct {
 	Window
 	Trace     TraceID
 	Safepoint int64
-	Top       int // how many requests, and how many tasks
+	Top       int // how many incidents, and how many tasks
+
+	onPath func(*subject, []critical.Step) // may be nil
 }
+
+func (q *Question) isOfOne() bool { return q.Trace != (TraceID{}) || q.Safepoint != 0 }
 
 // An Explanation says where the time of one request, task or stop went.
 type Explanation struct {
 	Subject      string        `json:"subject"`
+	Service      string        `json:"service,omitempty"`
 	Trace        TraceID       `json:"trace_id,omitzero"`
 	Start        time.Time     `json:"start"`
 	Length       time.Duration `json:"length_ns"`
-	Parts        []Part        `json:"parts"` // they do not overlap, and add up to Length
-	Stops        []Stop        `json:"stops"` // that held it
+	Usual        time.Duration `json:"usual_ns,omitempty"` // for its name
+	InProgress   bool          `json:"in_progress,omitempty"`
+	Traced       bool          `json:"go_trace"` // its parts come from Go's execution trace
+	Parts        []Part        `json:"parts"`    // of its critical path: they do not overlap, and add up to Length
+	Stops        []Stop        `json:"stops"`    // that held it
 	Surroundings Surroundings  `json:"surroundings"`
 	Caveats      []string      `json:"caveats"`
 	Verdict      Verdict       `json:"verdict"`
+	Incident     *Incident     `json:"incident,omitempty"` // that it stands for
 
-	stop, task bool // what the subject is
-}
-
-// A subject is what the first reading chose, and the second gathers the evidence for.
-type subject struct {
-	run        string // its recorder's id
-	start, end int64
-	trace      TraceID
-	longest    event.Record // of its events, if it is not a stop
-	stop       *Stop
-	*evidence  // nil but from its gathering to its explanation
-}
-
-func (s *subject) length() time.Duration { return time.Duration(s.end - s.start) }
-
-// mayOwn is the part of owns that needs only an event's trace and times.
-func (s *subject) mayOwn(trace *TraceID, start, end int64) bool {
-	if s.trace != (TraceID{}) {
-		return s.trace == *trace
-	}
-	// A worker is reused, so its events are the subject's only within the subject's time.
-	return start >= s.start-int64(time.Microsecond) && end <= s.end+int64(time.Microsecond)
-}
-
-// owns reports whether r is one of the subject's own events.
-func (s *subject) owns(r event.Record) bool {
-	start, end := r.UnixNano()
-	switch trace := TraceID(r.TraceID()); {
-	case s.stop != nil || !s.mayOwn(&trace, start, end):
-		return false
-	case s.trace != TraceID{}:
-		return true
-	case s.longest.Worker().ID != 0:
-		return r.Worker().ID == s.longest.Worker().ID
-	}
-	return start == s.start && end == s.end && r.Schema().Name == s.longest.Schema().Name
+	subject *subject
+	reasons []reason
+	key     string // the same for requests with one cause
 }
 
 // Explain reads src twice, or more often if the subjects have much evidence, so it must be kept.
 func Explain(ctx context.Context, src *source.Source, q *Question) ([]Explanation, error) {
-	subjects, err := choose(ctx, src, q)
-	if err != nil && !errors.Is(err, format.ErrIncomplete) {
-		return nil, err
+	var all []*Explanation
+	var incomplete error
+	collect := func(explanations []*Explanation, err error) error {
+		all = append(all, explanations...)
+		if errors.Is(err, format.ErrIncomplete) {
+			incomplete, err = cmp.Or(incomplete, err), nil
+		}
+		return err
 	}
-	if len(subjects) == 0 {
-		return nil, q.nothingFound(src, err)
-	}
-	var explanations []Explanation
-	for len(subjects) > 0 {
-		var gathered int
-		gathered, err = gather(ctx, src, subjects)
-		if err != nil && !errors.Is(err, format.ErrIncomplete) {
+	for _, plain := range src.TakeGoTraces() {
+		if err := collect(explainGoTrace(ctx, plain, q)); err != nil {
 			return nil, err
 		}
-		for _, s := range subjects[:gathered] {
-			i := slices.IndexFunc(src.Runs, func(run format.Info) bool { return run.ID == s.run })
-			if i < 0 {
-				return nil, errors.New("the recording changed while it was being read")
-			}
-			explanations = append(explanations, s.explain(src.Runs[i]))
-			s.evidence = nil
-		}
-		subjects = subjects[gathered:]
 	}
-	return explanations, err
+	if !src.Empty() {
+		if err := collect(explainRecordings(ctx, src, q)); err != nil {
+			return nil, err
+		}
+	}
+	judgeAll(all)
+	chosen := chooseIncidents(all, q)
+	if len(chosen) == 0 {
+		return nil, q.nothingFound(src, incomplete)
+	}
+	return chosen, incomplete
+}
+
+func explainRecordings(ctx context.Context, src *source.Source, q *Question) (all []*Explanation, err error) {
+	subjects, err := choose(ctx, src, q)
+	for len(subjects) > 0 && (err == nil || errors.Is(err, format.ErrIncomplete)) {
+		var g *gatherer
+		g, err = gather(ctx, src, subjects)
+		if err != nil && !errors.Is(err, format.ErrIncomplete) {
+			break
+		}
+		for _, info := range src.Runs {
+			if run := g.runs[info.ID]; run != nil {
+				all = append(all, run.explain(ctx, info, q)...)
+			}
+		}
+		subjects, err = subjects[len(g.subjects):], cmp.Or(ctx.Err(), err)
+	}
+	return all, err
 }
 
 func (q *Question) nothingFound(src *source.Source, incomplete error) error {
@@ -113,34 +107,43 @@ func (q *Question) nothingFound(src *source.Source, incomplete error) error {
 	if n := len(src.Runs); n > 0 {
 		message += fmt.Sprintf("; it covers %s to %s, and leaves out what was under a threshold", src.Runs[0].From.Format(time.RFC3339), src.Runs[n-1].To.Format(time.RFC3339))
 	}
+	if src.Empty() && q.isOfOne() {
+		message = "a plain Go trace has no trace ids and no stops; leave the flag out, or give --from and --to"
+	} else if src.Empty() {
+		message = "the Go trace has no task, no request, and no wait of a millisecond or more that anyone was waiting on"
+	}
 	if incomplete != nil {
 		message += " (" + incomplete.Error() + ")"
 	}
 	return errors.New(message)
 }
 
-func (s *subject) explain(info format.Info) Explanation {
-	e := Explanation{Trace: s.trace, Stops: []Stop{}, stop: s.stop != nil}
-	if s.stop != nil {
-		e.Subject, e.Stops = fmt.Sprintf("stop %d, %q", s.stop.ID, s.stop.Operation), []Stop{*s.stop}
-		e.Parts = stopParts(s.stop)
-	} else {
-		e.Subject, e.task = s.name(), s.trace == TraceID{} && catalog.Is(s.longest.Schema().Name)
-		e.Parts, e.Stops = s.split()
+// newExplanation returns all but the verdict, which may need others' explanations.
+func (s *subject) newExplanation(reasons []reason) *Explanation {
+	e := &Explanation{
+		Subject: s.describe(), Service: s.service, Trace: s.trace, Start: time.Unix(0, s.start).UTC(), Length: s.length(), Usual: s.usual,
+		InProgress: s.open, Stops: []Stop{}, Parts: []Part{}, Caveats: []string{}, subject: s,
 	}
-	e.Start, e.Length = time.Unix(0, s.start).UTC(), s.length()
-	e.Surroundings, e.Caveats = s.surroundings(), s.caveats(info)
-	e.Verdict = s.judge(&e)
+	rest := e.Length
+	e.reasons = slices.DeleteFunc(reasons, func(r reason) bool { return r.Time <= 0 })
+	slices.SortStableFunc(e.reasons, func(a, b reason) int {
+		return cmp.Or(cmp.Compare(b.Time, a.Time), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.What, b.What))
+	})
+	for i := len(e.reasons) - 1; i > 0; i-- {
+		rest -= e.reasons[i].Time
+	}
+	if len(e.reasons) > 0 {
+		e.reasons[0].Time = rest // shares of a wait are rounded
+	}
+	for i, r := range e.reasons {
+		if i <= maxParts {
+			e.Parts = append(e.Parts, r.Part)
+		} else {
+			e.Parts[maxParts] = Part{Kind: Others, What: fmt.Sprintf("%d smaller parts", i-maxParts+1), Time: e.Parts[maxParts].Time + r.Time}
+		}
+	}
 	return e
 }
 
-func (s *subject) name() string {
-	kind, name := "event", s.longest.Schema().Name
-	if catalog.Is(name) {
-		kind, name = "task", s.longest.Worker().Name
-	}
-	if s.trace != (TraceID{}) {
-		kind = "request"
-	}
-	return fmt.Sprintf("%s %q", kind, name)
-}
+// maxParts is how many parts are listed by themselves.
+const maxParts = 12

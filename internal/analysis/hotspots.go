@@ -19,7 +19,7 @@ type Profile struct {
 	View  View          `json:"view"`
 	Total time.Duration `json:"total_ns"`
 	Notes []string      `json:"notes"`
-	Rows  []ProfileRow  `json:"rows"` // the most self time first
+	Rows  []ProfileRow  `json:"rows"` // the most self time first, or the most total time
 }
 
 // A ProfileRow is one function or line.
@@ -54,14 +54,18 @@ func (s Samples) Notes(view View) []string {
 			CPU:        "There are no CPU samples. Record with the preset profile, or with profile.cpu.",
 			Wall:       "There are no wall samples. Record with the preset profile, or with profile.wall.",
 			Stragglers: "No worker was late for a stop.",
+			Path:       "Go's trace has none of those requests; fermata explain says why.",
 		}[view])
 	}
 	return append(notes, s.merged[view].notes()...)
 }
 
 // Profile adds up one view, and keeps the first limit rows.
-func (s Samples) Profile(view View, byLine bool, limit int) Profile {
+func (s Samples) Profile(view View, byLine, byTotal bool, limit int) Profile {
 	p := tabulate(s.Views[view], byLine)
+	if byTotal {
+		slices.SortStableFunc(p.Rows, func(a, b ProfileRow) int { return cmp.Compare(b.Total, a.Total) })
+	}
 	p.View, p.Notes, p.Rows = view, s.Notes(view), p.Rows[:min(len(p.Rows), limit)]
 	return p
 }

@@ -35,7 +35,7 @@ func TestSelfTimeIsRightPastTheBoundOnStacks(t *testing.T) {
 		return []stack.Frame{innermost, {Function: "main.main", File: "main.go", Line: i}}, "", ""
 	})
 	assert.Len(t, s.byKey[CPU], maxStacks+2)
-	p := samples.Profile(CPU, true, 2)
+	p := samples.Profile(CPU, true, false, 2)
 	assert.Equal(t, []ProfileRow{{"main.early main.go:1", time.Minute, time.Minute}, {"main.late main.go:2", 20 * time.Second, 20 * time.Second}}, p.Rows)
 	require.Len(t, p.Notes, 1)
 	assert.Contains(t, p.Notes[0], "30s of samples came after 50000 distinct stacks")
@@ -46,7 +46,7 @@ func TestInnermostFramesAreBoundedToo(t *testing.T) {
 		return []stack.Frame{{Function: fmt.Sprint("main.f", i), File: "main.go", Line: i}}, "", ""
 	})
 	assert.Len(t, s.innermost, 2*maxStacks+1)
-	assert.Equal(t, 4*maxStacks*time.Millisecond, samples.Profile(CPU, false, 1).Total)
+	assert.Equal(t, 4*maxStacks*time.Millisecond, samples.Profile(CPU, false, false, 1).Total)
 }
 
 func TestALabelWithFewValuesOutlastsRequestIDs(t *testing.T) {

@@ -189,7 +189,7 @@ func Survey(ctx context.Context, src *source.Source) (Overview, error) {
 	o.Requests, _ = o.requests.count(ctx, o.Summary) // it has failed as the first reading did, or not at all
 	o.collectSpans(src)
 	o.findInStops()
-	explanations, _ := Explain(ctx, src, &Question{Top: 2}) // it has failed as the first reading did, or found nothing
+	explanations, _ := Explain(ctx, src, &Question{Top: 3}) // it has failed as the first reading did, or found nothing
 	o.findInExplanations(explanations)
 	return o.Overview, cmp.Or(ctx.Err(), err)
 }
@@ -265,10 +265,14 @@ func (o *overviewer) findInStops() {
 func (o *overviewer) findInExplanations(explanations []Explanation) {
 	for _, e := range explanations {
 		// A long task that nothing delayed is only doing its job.
-		untroubled := e.Verdict.Cause == NothingWrong || e.Verdict.Cause == Unknown && e.task
+		untroubled := e.Verdict.Cause == NothingWrong || e.subject.kind == taskSubject && (e.Verdict.Cause == Unknown || e.Verdict.Cause == Computing)
 		told := slices.ContainsFunc(o.Findings, func(f Finding) bool { return f.Verdict == e.Verdict })
-		if !e.stop && !untroubled && !told {
-			o.Findings = append(o.Findings, Finding{e.Verdict, fmt.Sprintf("The %s took %s", e.Subject, text.Duration(e.Length)), e.Start, e.Length, 0, e.Trace})
+		if e.subject.kind != stopSubject && !untroubled && !told {
+			title := fmt.Sprintf("The %s took %s", e.Subject, text.Duration(e.Length))
+			if i := e.Incident; i != nil && i.Requests > 1 {
+				title += fmt.Sprintf(", one of %d that lost %s in all", i.Requests, text.Duration(i.Cost))
+			}
+			o.Findings = append(o.Findings, Finding{e.Verdict, title, e.Start, e.Length, 0, e.Trace})
 		}
 	}
 }

@@ -7,6 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/fermata-go/fermata/internal/analysis/timeline"
 	"github.com/fermata-go/fermata/internal/event"
 	"github.com/fermata-go/fermata/internal/event/catalog"
 )
@@ -19,6 +22,8 @@ type Part struct {
 
 	phase phase
 	stop  *Stop // the longest of those that it is made of
+	calls int   // how many spans it is made of, if those are calls of another service
+	span  [8]byte
 }
 
 // A PartKind is what a subject was doing.
@@ -32,6 +37,17 @@ const (
 	Blocked     PartKind = "blocked"
 	Queued      PartKind = "queued"
 	Paused      PartKind = "paused"
+	InSpan      PartKind = "span"
+	Others      PartKind = "others"
+
+	// Only Go's trace shows these.
+	Waiting     PartKind = "waiting" // for another goroutine
+	Calling     PartKind = "call"
+	Sleeping    PartKind = "sleep"
+	InSystem    PartKind = "system_call"
+	Runnable    PartKind = "runnable"
+	InCollector PartKind = "gc"
+	Halted      PartKind = "halted" // with all the rest of the process
 )
 
 // precedence says which kind gets time that several cover: the later.
@@ -65,19 +81,8 @@ func pausedPart(s *Stop, in phase) Part {
 	return Part{Kind: Paused, What: what, phase: in, stop: s}
 }
 
-func stopParts(s *Stop) []Part {
-	parts := []Part{pausedPart(s, arriving), pausedPart(s, operating), pausedPart(s, releasing)}
-	parts[0].Time, parts[1].Time, parts[2].Time = s.TimeToSafepoint, s.AtSafepoint, s.Release
-	return sortParts(parts)
-}
-
-func sortParts(parts []Part) []Part {
-	parts = slices.DeleteFunc(parts, func(p Part) bool { return p.Time <= 0 })
-	slices.SortFunc(parts, func(a, b Part) int {
-		return cmp.Or(cmp.Compare(b.Time, a.Time), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.What, b.What))
-	})
-	return parts
-}
+// inTask is all that a task's time says without Go's trace.
+const inTask = "in a task, computing or in a wait that it did not declare"
 
 // A claim is an interval that a part may get.
 type claim struct {
@@ -88,9 +93,10 @@ type claim struct {
 
 type splitter struct {
 	*subject
-	parts  map[[2]string]*Part
-	claims []claim
-	held   map[int64]Stop
+	start, end int64 // of what is being divided
+	parts      map[[2]string]*Part
+	claims     []claim
+	held       map[int64]Stop
 }
 
 func (s *splitter) part(p Part) *Part {
@@ -107,6 +113,9 @@ func (s *splitter) claim(start, end int64, p Part) {
 	start, end = max(start, s.start), min(end, s.end)
 	if start < end {
 		rank := 2 * slices.Index(precedence, p.Kind)
+		if p.Kind == InSpan {
+			rank = 2 * slices.Index(precedence, InEvent)
+		}
 		if p.phase == arriving || p.phase == operating {
 			rank++
 		}
@@ -139,8 +148,16 @@ func (s *splitter) add(r event.Record) {
 		if r.Duration() < s.length()-s.length()/100 {
 			s.claim(start, end, Part{Kind: InEvent, What: r.Schema().Name})
 		}
+	case spanRole:
+		f := catalog.Span.Decode(r)
+		p := Part{Kind: InSpan, What: spanLabel(&f)}
+		s.claim(start, end, p)
+		if f.Kind == trace.SpanKindClient.String() || f.Kind == trace.SpanKindProducer.String() {
+			s.part(p).calls++
+			s.part(p).span = r.SpanContext().SpanID()
+		}
 	case taskRole:
-		s.claim(start, end, Part{Kind: Running, What: "holding a run slot"})
+		s.claim(start, end, Part{Kind: Running, What: inTask})
 	case blockRole:
 		s.claim(start, end, Part{Kind: Blocked, What: fmt.Sprintf("on %q", catalog.Block.Decode(r).On)})
 	case queueRole:
@@ -197,17 +214,17 @@ func (s *splitter) sweep() {
 
 // addShortWaits takes out of a lone task's running time the waits that its totals count,
 // but that were too short to be events.
-func (s *splitter) addShortWaits() {
-	tasks := slices.DeleteFunc(slices.Clone(s.own), func(r event.Record) bool { return roleOf(r.Schema()) != taskRole })
+func (s *splitter) addShortWaits(waited []event.Record) {
+	tasks := slices.DeleteFunc(slices.Clone(waited), func(r event.Record) bool { return roleOf(r.Schema()) != taskRole })
 	if len(tasks) != 1 {
 		return
 	}
 	seen := map[role]time.Duration{}
-	for _, r := range s.own {
+	for _, r := range waited {
 		seen[roleOf(r.Schema())] += r.Duration()
 	}
 	totals := catalog.TaskRun.Decode(tasks[0])
-	running := s.part(Part{Kind: Running, What: "holding a run slot"})
+	running := s.part(Part{Kind: Running, What: inTask})
 	for _, wait := range []struct {
 		kind  PartKind
 		role  role
@@ -221,19 +238,57 @@ func (s *splitter) addShortWaits() {
 	}
 }
 
-// split divides the subject's time, and returns the longest stops that held it.
-func (s *subject) split() ([]Part, []Stop) {
-	sp := &splitter{subject: s, parts: map[[2]string]*Part{}, held: map[int64]Stop{}}
+func (s *subject) newSplitter() *splitter {
+	return &splitter{subject: s, parts: map[[2]string]*Part{}, held: map[int64]Stop{}}
+}
+
+// finish returns the parts as reasons, and the longest stops that held the subject.
+func (s *splitter) finish() (reasons []reason, stops []Stop) {
+	for _, p := range s.parts {
+		reasons = append(reasons, s.reasonOf(*p))
+	}
+	held := top[Stop]{limit: 3, size: (*Stop).Length, items: slices.AppendSeq([]Stop{}, maps.Values(s.held))}
+	return reasons, held.sorted()
+}
+
+// splitDeclared divides the times in which the critical path was in Fermata's pauses and queues.
+func (s *subject) splitDeclared(intervals []timeline.Interval) ([]reason, []Stop) {
+	sp := s.newSplitter()
+	for _, interval := range intervals {
+		sp.start, sp.end, sp.claims = interval.Start, interval.End, nil
+		sp.claim(sp.start, sp.end, Part{Kind: Unexplained})
+		for _, r := range s.own {
+			if start, end := r.UnixNano(); start < sp.end && end > sp.start && (catalog.Pause.Is(r) || catalog.TaskQueue.Is(r)) {
+				sp.add(r)
+			}
+		}
+		for _, stop := range s.stops.items { // it may have been waiting for another worker, which the stop held
+			sp.claimHolds(sp.start, sp.end, stop)
+		}
+		sp.sweep()
+	}
+	return sp.finish()
+}
+
+// explainEvents explains a subject from its spans and events alone.
+func (s *subject) explainEvents() *Explanation {
+	if s.kind == stopSubject {
+		parts := []Part{pausedPart(s.stop, arriving), pausedPart(s.stop, operating), pausedPart(s.stop, releasing)}
+		parts[0].Time, parts[1].Time, parts[2].Time = s.stop.TimeToSafepoint, s.stop.AtSafepoint, s.stop.Release
+		e := s.newExplanation([]reason{s.reasonOf(parts[0]), s.reasonOf(parts[1]), s.reasonOf(parts[2])})
+		e.Stops = []Stop{*s.stop}
+		return e
+	}
+	sp, waited := s.newSplitter(), s.waitedFor()
+	sp.start, sp.end = s.start, s.end
 	sp.claim(s.start, s.end, Part{Kind: Unexplained})
-	for _, r := range s.own {
+	for _, r := range waited {
 		sp.add(r)
 	}
 	sp.sweep()
-	sp.addShortWaits()
-	parts := []Part{}
-	for p := range maps.Values(sp.parts) {
-		parts = append(parts, *p)
-	}
-	held := top[Stop]{limit: 3, size: (*Stop).Length, items: slices.AppendSeq([]Stop{}, maps.Values(sp.held))}
-	return sortParts(parts), held.sorted()
+	sp.addShortWaits(waited)
+	reasons, stops := sp.finish()
+	e := s.newExplanation(reasons)
+	e.Stops = stops
+	return e
 }

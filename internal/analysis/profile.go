@@ -24,6 +24,7 @@ const (
 	CPU        View = "cpu"
 	Wall       View = "wall"
 	Stragglers View = "stragglers"
+	Path       View = "path" // the critical paths of requests
 )
 
 // A Sample is the time that was seen at one stack.

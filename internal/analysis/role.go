@@ -19,6 +19,10 @@ const (
 	throttleRole
 	lostRole
 	settingsRole
+	spanRole
+	notableRole
+	keptRole
+	openRole
 )
 
 func roleOf(s *event.Schema) role {
@@ -28,6 +32,7 @@ func roleOf(s *event.Schema) role {
 	return map[string]role{
 		catalog.TaskRun.Name: taskRole, catalog.Pause.Name: pauseRole, catalog.TaskQueue.Name: queueRole, catalog.Block.Name: blockRole,
 		catalog.GoRuntime.Name: runtimeRole, catalog.Throttle.Name: throttleRole, event.LostName: lostRole, catalog.Settings.Name: settingsRole,
+		catalog.Span.Name: spanRole, catalog.Notable.Name: notableRole, catalog.Kept.Name: keptRole, catalog.InProgress.Name: openRole,
 	}[s.Name]
 }
 

@@ -3,19 +3,15 @@ package analysis
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/fermata-go/fermata/internal/event/catalog"
-	"github.com/fermata-go/fermata/internal/sys/stack"
 	"github.com/fermata-go/fermata/internal/text"
-	"github.com/fermata-go/fermata/safepoint"
 )
 
-// A Verdict is an explanation in a sentence, and the next step.
+// A Verdict is an explanation in a few sentences, and the next step.
 type Verdict struct {
 	Cause Cause  `json:"cause"`
 	Text  string `json:"text"`
@@ -25,198 +21,226 @@ type Verdict struct {
 // A Cause is a kind of verdict.
 type Cause string
 
-// The causes. The three that are correlations say so in their text.
+// The causes. docs/investigating.md says what each means.
 const (
+	Lock         Cause = "lock"
+	Pool         Cause = "pool"
+	Channel      Cause = "channel"
+	SlowCall     Cause = "slow_call"
+	ManyCalls    Cause = "many_calls"
+	Sleep        Cause = "sleep"
+	Retries      Cause = "retries"
+	Timeout      Cause = "timeout"
+	SystemCall   Cause = "system_call"
+	Computing    Cause = "computing"
+	Crowding     Cause = "busy_goroutines"
+	Collector    Cause = "gc"
+	WorldStopped Cause = "stop_the_world"
+	Frozen       Cause = "frozen"
+	Throttling   Cause = "throttling"
+	BusyMachine  Cause = "busy_machine"
+
 	MissingPoll    Cause = "missing_poll"
 	UndeclaredWait Cause = "undeclared_wait"
 	PlainMutex     Cause = "plain_mutex"
 	LateWorker     Cause = "late_worker"
 	LongOperation  Cause = "long_operation"
 	SaturatedQueue Cause = "saturated_queue"
-	SlowCall       Cause = "slow_call"
 	OwnEvent       Cause = "own_event"
-	Throttling     Cause = "throttling"
-	Collector      Cause = "gc"
-	Crowding       Cause = "busy_goroutines"
-	NothingWrong   Cause = "nothing_wrong"
-	Unknown        Cause = "unexplained"
+
+	NothingWrong Cause = "nothing_wrong"
+	Unknown      Cause = "unexplained"
 )
 
-const (
-	// trivial is the longest wait that is never worth a verdict: a slice or two.
-	trivial = time.Millisecond
-)
+// trivial is the longest wait that is never worth a verdict: a slice or two.
+const trivial = time.Millisecond
 
-// dominant returns the largest part, counting each kind and phase as one, and the time of
-// that whole group. It reports false unless that is a good share of the subject. Waking
-// follows from a hold, so it gives way to one that is a good share by itself.
-func dominant(e *Explanation) (main Part, sum time.Duration, ok bool) {
-	good := e.Length * 2 / 5
-	for _, p := range e.Parts {
-		var group time.Duration
-		for _, other := range e.Parts {
-			if other.Kind == p.Kind && other.phase == p.phase {
-				group += other.Time
+// A reason is a part of a critical path, with what a verdict would say of it.
+type reason struct {
+	Part
+	cause    Cause
+	text     string // it follows "237ms of 239ms"
+	others   string // a sentence on who else suffered
+	next     string
+	key      string  // the same for requests that have this cause
+	call     [8]byte // the span of the call that the time was in, if another service may have its other end
+	untraced bool    // Go's trace would say more
+
+	usualKey string // the same for this part of any request of the name
+	count    int    // of its calls or waits
+	usual    usualPart
+}
+
+// A usualPart is what a part comes to in a request of usual length.
+type usualPart struct {
+	time  time.Duration
+	count int
+	known bool
+}
+
+func (r *reason) excess() time.Duration { return r.Time - r.usual.time }
+
+// judgeAll gives each explanation its verdict. The shortest come first, so that a call's other end has its own.
+func judgeAll(all []*Explanation) {
+	type runAndName struct{ run, name string }
+	typical, answers := map[runAndName][]*Explanation{}, map[[8]byte]*Explanation{}
+	for _, e := range all {
+		if s := e.subject; s.typical {
+			typical[runAndName{s.run, s.name}] = append(typical[runAndName{s.run, s.name}], e)
+		}
+	}
+	for _, e := range slices.SortedStableFunc(slices.Values(all), func(a, b *Explanation) int { return cmp.Compare(a.Length, b.Length) }) {
+		if e.Traced && e.subject.isSlow() {
+			e.compareWith(typical[runAndName{e.subject.run, e.subject.name}])
+		}
+		e.judge(answers)
+		if e.subject.parent.IsValid() {
+			answers[e.subject.parent] = e
+		}
+	}
+}
+
+// compareWith notes the least that each part comes to in the typical requests.
+func (e *Explanation) compareWith(typical []*Explanation) {
+	for i := range e.reasons {
+		r := &e.reasons[i]
+		for _, t := range typical {
+			own := usualPart{known: true}
+			if j := slices.IndexFunc(t.reasons, func(other reason) bool { return other.usualKey == r.usualKey }); j >= 0 && r.usualKey != "" {
+				own.time, own.count = t.reasons[j].Time, t.reasons[j].count
+			}
+			if !r.usual.known || own.time < r.usual.time {
+				r.usual = own
 			}
 		}
-		if group > sum || main.phase == releasing && p.phase != releasing && p.Kind == Paused && group >= good {
-			main, sum = p, group
-		}
-		if sum >= good && (main.phase == arriving || main.phase == operating) {
-			break
-		}
 	}
-	return main, sum, sum >= good
 }
 
-func (s *subject) judge(e *Explanation) Verdict {
-	main, sum, plain := dominant(e)
-	share := fmt.Sprintf("%s of %s", text.Duration(sum), text.Duration(e.Length))
-	waited := plain && sum > trivial
-	// A wait ends only when Go runs the goroutine again, so a crowd makes any wait look long.
-	crowded := e.Surroundings.SchedLatencyMax >= max(main.Time/2, catalog.Slow/2)
+// The shares of a request's time that a reason needs to be its cause, and to be named beside that.
+const (
+	mainShare   = 0.3
+	secondShare = 0.2
+)
+
+// leading returns the reason for the verdict, and the others that are worth naming. Small reasons of one
+// cause count together. It returns nil if no cause has a good share.
+func (e *Explanation) leading() (main *reason, others []*reason) {
+	var ranked []*reason
+	byCause := map[Cause]time.Duration{}
+	for i := range e.reasons {
+		r := &e.reasons[i]
+		ranked = append(ranked, r)
+		byCause[r.cause] += r.excess()
+	}
+	slices.SortStableFunc(ranked, func(a, b *reason) int { return cmp.Compare(b.excess(), a.excess()) })
+	share := func(d time.Duration) float64 { return float64(d) / float64(e.Length) }
+	for _, r := range ranked {
+		// What is known comes before what is not, unless that is most of the time.
+		known := r.cause != Unknown && share(byCause[Unknown]) < 0.6
+		if main == nil && known && (share(r.excess()) >= mainShare || share(byCause[r.cause]) >= 0.5) {
+			main = r
+		} else if len(others) < 2 && (share(r.excess()) >= secondShare || main != nil && share(main.excess()) < mainShare && r.cause == main.cause) {
+			others = append(others, r)
+		}
+	}
+	if main == nil && len(others) == 0 {
+		others = ranked[:min(len(ranked), 2)]
+	}
+	return main, others
+}
+
+func (e *Explanation) judge(answers map[[8]byte]*Explanation) {
+	main, others := e.leading()
+	if e.isUntroubled(main) {
+		e.Verdict, e.key = e.allClear(main), string(NothingWrong)
+		return
+	}
+	length := text.Duration(e.Length)
+	if e.InProgress {
+		length += " so far"
+	}
+	var sentences []string
+	v := Verdict{Cause: Unknown}
+	if main == nil {
+		main, others, e.key = others[0], others[1:], string(Unknown)+e.subject.name
+		if main.cause != Unknown {
+			sentences = append(sentences, "No one cause has most of the time.")
+			v.Next = "See all of its critical path with fermata profile --trace."
+		}
+	} else {
+		v.Cause, v.Next, e.key = main.cause, main.next, e.subject.run+main.key
+	}
+	sentences = append(sentences, fmt.Sprintf("%s of %s %s", text.Duration(main.Time), length, main.text))
+	if answer := answers[main.call]; answer != nil && answer.Length >= main.Time/2 && v.Cause != Unknown {
+		sentences = append(sentences, fmt.Sprintf("That call was %s%s: %s", answer.Subject, with(" in ", answer.Service), answer.Verdict.Text))
+		if cause := answer.Verdict.Cause; cause != Unknown && cause != NothingWrong && main.cause == SlowCall {
+			v.Next, e.key = answer.Verdict.Next, answer.key
+		}
+	}
+	for _, r := range others {
+		sentences = append(sentences, fmt.Sprintf("Another %s %s", text.Duration(r.Time), r.text))
+	}
+	sentences = append(sentences, e.comparison(main), main.others)
+	if main.untraced || main.Kind == Unexplained {
+		sentences, v.Next = append(sentences, e.meanwhile(), e.subject.lacks.why), e.subject.lacks.next
+	}
+	v.Text = strings.Join(slices.DeleteFunc(sentences, func(s string) bool { return s == "" }), " ")
+	e.Verdict = v
+}
+
+// isUntroubled reports whether the subject was quick, or no slower than its name is when that is quick enough.
+func (e *Explanation) isUntroubled(main *reason) bool {
+	s := e.subject
 	switch {
-	case waited && main.phase == arriving && main.stop.culprit() != nil:
-		v := main.stop.culprit().judge(main.stop)
-		v.Text = fmt.Sprintf("%s went to waiting for a late worker. %s", share, v.Text)
-		return v
-	case e.Length < catalog.Slow && (!waited || main.Kind != Paused):
-		return Verdict{Cause: NothingWrong, Text: fmt.Sprintf("Nothing stands out in its %s.", text.Duration(e.Length))}
-	case waited && main.phase == operating:
-		v := main.stop.longOperation()
-		v.Text = fmt.Sprintf("%s went to a stop's function. %s", share, v.Text)
-		return v
-	case waited && main.Kind == Queued && !crowded:
-		return Verdict{SaturatedQueue, fmt.Sprintf("%s went to waiting for a run slot%s.", share, s.busiest()), "Give this work a group of its own with more weight, or limit the groups that fill the slots."}
-	case waited && main.Kind == Blocked && !crowded:
-		return Verdict{SlowCall, fmt.Sprintf("%s went to waiting, %s of that %s.", share, text.Duration(main.Time), main.What), "Look at that call; it delayed no other worker."}
+	case main != nil && main.Kind == Paused && main.Time > trivial, s.notable && main != nil && main.Time > trivial:
+		return false
+	case s.kind != spanSubject:
+		return e.Length < catalog.Slow
 	}
-	late, stop, lateness := s.ownLateness()
-	if late != nil && lateness >= e.Length/2 {
-		return late.judge(stop)
-	}
-	if v, ok := correlate(e); ok {
-		return v
-	}
-	if late != nil && lateness >= catalog.Slow && main.Kind == Running {
-		v := late.judge(stop)
-		v.Text = "Most of the time was its own work, and it delayed others. " + v.Text
-		return v
-	}
-	if plain && main.Kind == InEvent {
-		return Verdict{OwnEvent, fmt.Sprintf("%s went to your own events, %s of that to %s.", share, text.Duration(main.Time), main.What), "Look inside that, with finer events or the preset profile."}
-	}
-	if plain && main.Kind == Running {
-		return Verdict{Unknown, share + " went to its own work, in a run slot.", "To see where, record with the preset profile and run fermata profile."}
-	}
-	return Verdict{Unknown, accounted(e) + ", and nothing in the recording explains the rest.", "Record again with the preset profile, and then run fermata profile."}
+	return e.Length < slowFloor || e.Length < longRequest && e.Length <= 2*s.usual
 }
 
-func accounted(e *Explanation) string {
-	var ours time.Duration
-	for _, p := range e.Parts {
-		if p.Kind == Paused || p.Kind == Queued {
-			ours += p.Time
-		}
+func (e *Explanation) allClear(main *reason) Verdict {
+	words := fmt.Sprintf("Nothing stands out in its %s.", text.Duration(e.Length))
+	if e.Usual > 0 {
+		words += fmt.Sprintf(" Usually %s.", text.Duration(e.Usual))
 	}
-	return fmt.Sprintf("Fermata accounts for %s of %s", text.Duration(ours), text.Duration(e.Length))
+	if main != nil && main.Time >= catalog.Slow {
+		words += fmt.Sprintf(" It spent %s %s", text.Duration(main.Time), main.text)
+	}
+	return Verdict{Cause: NothingWrong, Text: words}
 }
 
-// correlate names what the process was doing meanwhile, if that was enough to matter.
-func correlate(e *Explanation) (Verdict, bool) {
+// comparison says how the request differs from the usual, or nothing if that is not known.
+func (e *Explanation) comparison(main *reason) string {
+	switch usual := text.Duration(e.Usual); {
+	case e.Usual == 0:
+		return ""
+	case e.Length <= 2*e.Usual:
+		return "That is no exception: it usually takes " + usual + "."
+	case main.cause == ManyCalls && main.usual.known:
+		return fmt.Sprintf("Usually %s, with %d such %s.", usual, main.usual.count, plural(main.usual.count, "call", "calls"))
+	default:
+		return "Usually " + usual + "."
+	}
+}
+
+// meanwhile says what the process was doing, if that was enough to matter. Samples are longer than most
+// requests and name no goroutine, so they are never a cause.
+func (e *Explanation) meanwhile() string {
 	v, d := e.Surroundings, text.Duration
-	verdict := func(cause Cause, finding, next string) (Verdict, bool) {
-		return Verdict{cause, fmt.Sprintf("%s; %s. That is correlation, not proof.", accounted(e), finding), next}, true
-	}
+	var finding string
 	switch {
-	case v.Throttled >= e.Length/4:
-		return verdict(Throttling, "the process was throttled for "+d(v.Throttled), "Raise the container's CPU limit, or lower GOMAXPROCS to fit it.")
+	case v.Throttled >= max(v.Sampled, e.Length)*time.Duration(max(v.Processors, 1))/4:
+		finding = "the kernel throttled the process for " + d(v.Throttled) + ", summed over its processors"
 	case v.Sampled == 0:
 	case v.GCPause >= v.Sampled/4 || v.AssistCPU >= v.Sampled/10 || v.GCCPU >= v.Sampled*time.Duration(v.Processors)/5:
-		return verdict(Collector, fmt.Sprintf("Go's collector used %s of CPU in %s, %s of that taken from goroutines that allocate", d(v.GCCPU), d(v.Sampled), d(v.AssistCPU)),
-			"Allocate less, or raise GOGC or GOMEMLIMIT.")
+		finding = fmt.Sprintf("Go's collector used %s of CPU in %s", d(v.GCCPU), d(v.Sampled))
 	case v.SchedLatencyMax >= catalog.Slow/2 && (v.SchedLatencyMax >= e.Length/4 || v.SchedLatencyMax >= 2*catalog.Slow && v.Runnable >= v.Processors):
-		return verdict(Crowding, fmt.Sprintf("goroutines waited up to %s for one of %d processors", d(v.SchedLatencyMax), v.Processors),
-			"Find the busy goroutines with fermata profile, and run them as tasks.")
+		finding = fmt.Sprintf("goroutines waited up to %s for one of %d processors", d(v.SchedLatencyMax), v.Processors)
 	}
-	return Verdict{}, false
-}
-
-// ownLateness returns the longest that the subject's own worker kept a stop waiting, and the
-// sum of all such times, of those in which it was seen.
-func (s *subject) ownLateness() (longest *Straggler, of *Stop, sum time.Duration) {
-	for _, stop := range s.stops.sorted() {
-		for j, late := range stop.Stragglers {
-			start := stop.Start.UnixNano() + int64(late.Offset)
-			if s.stop == nil && uint64(late.WorkerID) == s.longest.Worker().ID && late.Where != "" && start >= s.start && start < s.end {
-				sum += late.Length
-				if longest == nil || late.Length > longest.Length {
-					longest, of = &stop.Stragglers[j], stop
-				}
-			}
-		}
-	}
-	return longest, of, sum
-}
-
-// busiest names the tasks that used most slot time meanwhile, of those that have ended.
-func (s *subject) busiest() string {
-	used := map[string]time.Duration{}
-	for _, r := range s.rivals.items {
-		used[fmt.Sprintf("%q in group %q", r.worker, r.group)] += time.Duration(float64(r.ran) * float64(min(r.end, s.end)-max(r.start, s.start)) / float64(max(r.end-r.start, 1)))
-	}
-	if len(used) == 0 {
+	if finding == "" {
 		return ""
 	}
-	name := slices.MaxFunc(slices.Sorted(maps.Keys(used)), func(a, b string) int { return cmp.Compare(used[a], used[b]) })
-	if used[name] < s.length()/4 { // those that really filled the slots have yet to end
-		return ""
-	}
-	return ", while the slots went mostly to " + name
+	return "Meanwhile " + finding + ", which may have nothing to do with it."
 }
-
-// Judge says what made a stop as long as it was.
-func (s *Stop) Judge() Verdict {
-	if late := s.culprit(); late != nil && (s.TimeToSafepoint >= s.AtSafepoint || s.AtSafepoint < catalog.Slow) {
-		return late.judge(s)
-	}
-	if s.AtSafepoint > trivial {
-		return s.longOperation()
-	}
-	if s.Length() >= catalog.Slow {
-		return Verdict{Cause: Unknown, Text: fmt.Sprintf("%q took %s, and no worker was seen to be late.", s.Operation, text.Duration(s.Length()))}
-	}
-	return Verdict{Cause: NothingWrong, Text: fmt.Sprintf("%q took %s.", s.Operation, text.Duration(s.Length()))}
-}
-
-func (s *Stop) longOperation() Verdict {
-	from := ""
-	if s.Caller != "" {
-		from = ", requested from " + s.Caller + ","
-	}
-	return Verdict{LongOperation, fmt.Sprintf("%q%s held every worker for %s.", s.Operation, from, text.Duration(s.AtSafepoint)), "Do less in its function: copy during the pause, and work on the copy afterwards."}
-}
-
-func (late *Straggler) judge(s *Stop) Verdict {
-	who := fmt.Sprintf("%q kept %q waiting for %s", late.Worker, s.Operation, text.Duration(late.Length))
-	where := strings.Replace(late.Where, " ", ", ", 1)
-	switch cause := safepoint.Cause(late.Cause); {
-	case cause == safepoint.CauseComputing:
-		return Verdict{MissingPoll, who + ", computing with no safe point.", "Add a poll in " + where + ", or put a call that cannot poll inside Blocking."}
-	case cause == safepoint.CauseBlocked && slices.ContainsFunc(late.Stack.Frames(), locksMutex):
-		return Verdict{PlainMutex, who + ", blocked on a mutex whose owner may have been held at a safe point.", "Take that mutex with w.Lock in " + where + ", and wherever else a worker does."}
-	case cause == safepoint.CauseBlocked:
-		return Verdict{UndeclaredWait, who + ", blocked without saying so.", "Put the call in " + where + " inside Blocking."}
-	case cause == safepoint.CauseNotScheduled:
-		return Verdict{Crowding, who + ", through no fault of its own: Go was running other goroutines.", "Find the busy goroutines with fermata profile, and run them as tasks."}
-	}
-	next := ""
-	if late.Poll != "" {
-		next = "Look at what runs before the safe point that it reached, in " + strings.Replace(late.Poll, " ", ", ", 1) + "."
-	}
-	return Verdict{LateWorker, who + "; its stack was not caught in time.", next}
-}
-
-var mutexLocks = []stack.Function{stack.FunctionOf((*sync.Mutex).Lock), stack.FunctionOf((*sync.RWMutex).Lock), stack.FunctionOf((*sync.RWMutex).RLock)}
-
-func locksMutex(f stack.Frame) bool { return slices.ContainsFunc(mutexLocks, f.Calls) }

@@ -35,7 +35,7 @@ func (s *Source) Each(ctx context.Context, yield func(event.Record) bool) error 
 	}
 	s.Runs, s.Recovered, s.runs = nil, 0, map[string]*run{}
 	r := &reading{Source: s, ctx: ctx, yield: yield}
-	r.reader.OnChunk = r.beginChunk
+	r.reader.OnChunk, r.reader.OnGoTrace = r.beginChunk, s.OnGoTrace
 	for _, section := range s.sections {
 		r.total += section.Size
 		if id := section.Info.ID; id != "" && id != s.sections[len(s.sections)-1].Info.ID {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/fermata-go/fermata/internal/event"
 	"github.com/fermata-go/fermata/internal/event/format"
+	"github.com/fermata-go/fermata/internal/event/gotrace"
 )
 
 // A Source is the events of any number of inputs. The zero Source has none. It must be closed.
@@ -27,6 +28,11 @@ type Source struct {
 	Progress func(done, total int64)
 	// OnRun, if not nil, is called before the first event of each recorder.
 	OnRun func(*format.Info)
+
+	// OnGoTrace, if not nil, is called with each piece of Go's trace that a recording has.
+	OnGoTrace func(format.TracePiece)
+	// AllowGoTraces lets plain Go traces be among the inputs, for a caller of TakeGoTraces.
+	AllowGoTraces bool
 
 	// Run is the id of the recorder whose events Each is passing on.
 	Run string
@@ -160,18 +166,26 @@ func (s *Source) openStream(in *input, keep bool) error {
 	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 		return err
 	}
+	if s.AllowGoTraces && gotrace.Resembles(head) {
+		in.open = nil
+		return s.spool(in, buffered, func(all io.Reader) error {
+			_, err := io.Copy(io.Discard, all)
+			return err
+		})
+	}
 	if err := s.checkKind(head); err != nil {
 		return err
 	}
 	in.open = nil
 	if keep || format.NeedsOrder(head) {
-		return s.spool(in, buffered)
+		return s.spool(in, buffered, format.Skim) // which ends a stream that is no recording, before it fills the disk
 	}
 	in.stream = buffered
 	return nil
 }
 
-func (s *Source) spool(in *input, stream io.Reader) error {
+// spool copies as much of a stream as read takes.
+func (s *Source) spool(in *input, stream io.Reader, read func(io.Reader) error) error {
 	f, err := os.CreateTemp("", "fermata")
 	if err != nil {
 		return err
@@ -181,8 +195,7 @@ func (s *Source) spool(in *input, stream io.Reader) error {
 	if os.Remove(f.Name()) != nil {
 		s.cleanups = append(s.cleanups, func() error { return os.Remove(f.Name()) })
 	}
-	// Skimming ends a stream that is no recording, which might otherwise fill the disk.
-	if err := format.Skim(io.TeeReader(stream, f)); err != nil && !errors.Is(err, format.ErrIncomplete) {
+	if err := read(io.TeeReader(stream, f)); err != nil && !errors.Is(err, format.ErrIncomplete) {
 		return err
 	}
 	size, err := f.Seek(0, io.SeekCurrent)

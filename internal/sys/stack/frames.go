@@ -26,7 +26,7 @@ func Name(addresses []uintptr) []Frame {
 	for more := true; more; {
 		var f runtime.Frame
 		f, more = calls.Next()
-		if f.Function != "" && !generated(f.Function) {
+		if f.Function != "" && !Generated(f.Function) {
 			frames = append(frames, Frame{f.Function, f.File, f.Line})
 		}
 	}
@@ -35,8 +35,8 @@ func Name(addresses []uintptr) []Frame {
 
 var wrapper = regexp.MustCompile(`\.(go|defer)wrap\d+$`)
 
-// generated reports whether a traceback would leave a function out. Frame pointers lead through them too.
-func generated(function string) bool {
+// Generated reports whether a traceback would leave a function out. Frame pointers lead through them too.
+func Generated(function string) bool {
 	return function == "runtime.goexit" || strings.Contains(function, "wrap") && wrapper.MatchString(function)
 }
 

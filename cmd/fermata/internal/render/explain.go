@@ -20,7 +20,14 @@ func Explanations(w io.Writer, explanations []analysis.Explanation) {
 		if i > 0 {
 			fmt.Fprintln(w)
 		}
-		line(w, "%s: %s, from %s", e.Subject, text.Duration(e.Length), text.Time(e.Start))
+		if i := e.Incident; i != nil && i.Requests > 1 {
+			incident(w, i)
+		}
+		length := text.Duration(e.Length)
+		if e.InProgress {
+			length += " so far"
+		}
+		line(w, "%s: %s, from %s", e.Subject, length, text.Time(e.Start))
 		if e.Trace != (analysis.TraceID{}) {
 			line(w, "  trace %x", e.Trace[:])
 		}
@@ -29,7 +36,9 @@ func Explanations(w io.Writer, explanations []analysis.Explanation) {
 			rows = append(rows, []string{fmt.Sprintf("%10s", text.Duration(p.Time)), percent(p.Time, e.Length), string(p.Kind), p.What})
 		}
 		table(w, "", rows)
-		surroundings(w, e.Surroundings)
+		if !e.Traced {
+			surroundings(w, e.Surroundings)
+		}
 		for _, caveat := range e.Caveats {
 			line(w, "  Note: %s", caveat)
 		}
@@ -38,6 +47,14 @@ func Explanations(w io.Writer, explanations []analysis.Explanation) {
 			line(w, "  Next: %s", e.Verdict.Next)
 		}
 	}
+}
+
+func incident(w io.Writer, i *analysis.Incident) {
+	about := ""
+	if i.Estimated {
+		about = "about "
+	}
+	line(w, "Incident: %s%d requests lost %s in all, over %s (%s). The worst:", about, i.Requests, text.Duration(i.Cost), text.Duration(i.To.Sub(i.From)), strings.Join(i.Names, ", "))
 }
 
 func surroundings(w io.Writer, v analysis.Surroundings) {
@@ -63,7 +80,11 @@ func Profile(w io.Writer, p analysis.Profile) {
 	if len(p.Rows) == 0 {
 		return
 	}
-	line(w, "%s of %s samples", text.Duration(p.Total), strings.TrimSuffix(string(p.View), "s"))
+	if p.View == analysis.Path {
+		line(w, "%s of critical paths, waits included", text.Duration(p.Total))
+	} else {
+		line(w, "%s of %s samples", text.Duration(p.Total), strings.TrimSuffix(string(p.View), "s"))
+	}
 	var rows [][]string
 	for _, r := range p.Rows {
 		rows = append(rows, []string{text.Duration(r.Self), percent(r.Self, p.Total), text.Duration(r.Total), percent(r.Total, p.Total), r.Name})

@@ -1,0 +1,329 @@
+package critical
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fermata-go/fermata/internal/analysis/timeline"
+)
+
+// A Finding is the steps of a path that have one reason.
+type Finding struct {
+	Kind Kind
+	// Key is the same for the findings of other requests that have the same reason.
+	Key  string
+	Time time.Duration
+	// Interval is from the first step's start to the last one's end.
+	timeline.Interval
+	Waits int // how many times it waited
+
+	Place     Place // where it waited or computed
+	Primitive timeline.Primitive
+	Leaf      *timeline.Stack // where the time was spent, which for a library's call may be in another goroutine
+	Join      *timeline.Stack // where the request waited for the goroutine that this was in, or nil
+	Span      *Span           // the longest of those of the name that most of the time was in, or nil
+	Spans     int             // how many of that name
+
+	Between *Finding // of sleeps: the calls that they were between
+
+	// Of a contended wait.
+	Holder     Place // where those let go that held it longest
+	Holders    int   // how many times they held it
+	HolderTime time.Duration
+	Serving    string // the request that they served, or ""
+	Queued     bool
+	Waiters    int      // other goroutines that waited at the same time
+	Doing      *Finding // what the holders did most
+
+	Users     Users     // of a wait for a processor, and of time that the kernel withheld
+	Allocator Allocator // of the collector's work
+	Stop      *timeline.WorldStop
+	Straggler Place // that the stop waited for
+
+	steps []*Step
+}
+
+// Findings sums a path up. The times add up to that of the steps, and the longest comes first.
+func (p *Process) Findings(steps []Step) []*Finding {
+	pointers := make([]*Step, len(steps))
+	for i := range steps {
+		pointers[i] = &steps[i]
+	}
+	return p.findings(pointers, 0)
+}
+
+// Intervals returns when the finding's steps were.
+func (f *Finding) Intervals() (intervals []timeline.Interval) {
+	for _, step := range f.steps {
+		intervals = append(intervals, step.Interval)
+	}
+	return intervals
+}
+
+func totalTime(steps []*Step) (total float64) {
+	for _, step := range steps {
+		total += step.Time
+	}
+	return total
+}
+
+// waitAt returns the wait on the way to a step that has a level, or nil.
+func (s *Step) waitAt(level int) (found *Wait) {
+	for wait := s.Wait; wait.depth() >= level; wait = wait.Outer {
+		found = wait
+	}
+	return found
+}
+
+// caller returns the innermost stack on the way to a step that is in the program's own code, and its goroutine.
+func (s *Step) caller() (*timeline.Stack, timeline.GoID) {
+	at, id := s.Stack, s.Goroutine
+	for wait := s.Wait; !at.Own && wait != nil && wait.level == wait.Outer.depth(); wait = wait.Outer {
+		at, id = wait.Stack, wait.Waiter
+	}
+	return at, id
+}
+
+// gaveUp reports whether the step is in a goroutine that its waiter did not wait out.
+func (s *Step) gaveUp() bool { return s.Wait != nil && s.Wait.Holder == 0 }
+
+// keyOf returns the kind and the key of the finding that a step belongs to, as seen from a level.
+func keyOf(s *Step, level int) (Kind, string) {
+	if s.Kind == WorldStopped && !strings.HasPrefix(s.Stop.Reason, "GC") {
+		return s.Kind, fmt.Sprint(s.Stop.Reason, s.Stop.Stack)
+	}
+	if s.Kind >= Runnable {
+		return s.Kind, ""
+	}
+	if wait := s.waitAt(level + 1); wait != nil {
+		return Contended, fmt.Sprint(wait.Primitive.IsLock(), wait.Stack.Function())
+	}
+	at, _ := s.caller()
+	switch {
+	case s.Kind == Untraced || s.Kind == Computing:
+		return s.Kind, ""
+	case s.Kind == Syscall && (s.Stack.Calls("net.") >= 0 || s.Stack.Calls("net/http.") == 0):
+		return Network, at.Function()
+	case s.Kind == Network && s.Stack.Calls("os.") >= 0 && s.Stack.Calls("net.") < 0: // a pipe
+		return Syscall, at.Function()
+	}
+	return s.Kind, at.Function()
+}
+
+// maxDetailed is how many findings are looked into. The rest are too small to be named.
+const maxDetailed = 6
+
+func (p *Process) findings(steps []*Step, level int) (findings []*Finding) {
+	type identity struct {
+		kind Kind
+		key  string
+	}
+	byKey := map[identity]*Finding{}
+	for _, step := range steps {
+		kind, key := keyOf(step, level)
+		f := byKey[identity{kind, key}]
+		if f == nil {
+			f = &Finding{Kind: kind, Key: fmt.Sprint(kind, " ", key), Interval: step.Interval}
+			byKey[identity{kind, key}], findings = f, append(findings, f)
+		}
+		f.steps, f.Start, f.End = append(f.steps, step), min(f.Start, step.Start), max(f.End, step.End)
+	}
+	for _, f := range findings {
+		f.Time = time.Duration(totalTime(f.steps))
+	}
+	slices.SortStableFunc(findings, func(a, b *Finding) int { return cmp.Compare(b.Time, a.Time) })
+	for i, f := range findings {
+		switch {
+		case f.Kind == Contended:
+			p.describeContention(f, level+1, i < maxDetailed)
+		case f.Kind < Contended:
+			p.describeWork(f)
+		case i < maxDetailed:
+			p.describeProcess(f)
+		}
+	}
+	for _, f := range findings {
+		if f.Kind == Sleeping {
+			f.Between = callsAround(f, findings)
+		}
+	}
+	return findings
+}
+
+// describeWork fills in a finding of the goroutines' own work, calls and sleeps.
+func (p *Process) describeWork(f *Finding) {
+	callers, sampled, leaves, joins := weights{}, weights{}, weights{}, weights{}
+	waits, names, spans := map[int64]bool{}, map[string]float64{}, map[*Span]bool{}
+	var primitives [timeline.Suspended + 1]float64
+	for _, step := range f.steps {
+		at, id := step.caller()
+		callers[at] += step.Time
+		leaves[step.Stack] += step.Time
+		primitives[step.Primitive] += step.Time
+		if step.Sampled {
+			sampled[at] += step.Time
+		}
+		if step.gaveUp() {
+			joins[step.Wait.Stack] += step.Time
+		} else if step.Join != nil {
+			joins[step.Join] += step.Time
+		}
+		if step.Kind != Syscall || f.Kind == Syscall {
+			waits[step.Began] = true
+		}
+		if span := p.spanAt(id, step.Start+step.Length()/2, false); span != nil {
+			names[span.Name] += step.Time
+			spans[span] = true
+		}
+	}
+	f.Waits, f.Leaf = len(waits), leaves.heaviest()[0]
+	f.Primitive = timeline.Primitive(slices.Index(primitives[:], slices.Max(primitives[:])))
+	if f.Kind == Computing {
+		p.placeComputing(f, callers, sampled)
+	} else {
+		f.Place = Place{Stack: callers.heaviest()[0]}
+	}
+	if joins.total() > float64(f.Time)/2 {
+		f.Join = joins.heaviest()[0]
+	}
+	if name, amount := greatest(names); amount > float64(f.Time)/2 {
+		for span := range spans {
+			if span.Name != name {
+				continue
+			}
+			f.Spans++
+			if f.Span == nil || cmp.Or(cmp.Compare(span.Length(), f.Span.Length()), cmp.Compare(f.Span.Start, span.Start)) > 0 {
+				f.Span = span
+			}
+		}
+	}
+}
+
+// placeComputing names where a goroutine computed only if its samples show that, or else if it stopped so
+// often in one function that it can hardly have been elsewhere.
+func (*Process) placeComputing(f *Finding, all, sampled weights) {
+	const manyStops = 8
+	switch {
+	case sampled.total() >= float64(f.Time)/3:
+		f.Place, _ = sampled.hottest()
+	case len(f.steps) >= manyStops:
+		if place, amount := all.hottest(); amount >= float64(f.Time)/2 && place.Stack.Own {
+			f.Place = place
+		}
+	}
+	if f.Place.Known() {
+		f.Leaf = f.Place.Stack
+	}
+}
+
+// callsAround returns the calls that came both before and after sleeps, from the same code.
+func callsAround(sleeps *Finding, findings []*Finding) *Finding {
+	for _, calls := range findings {
+		if calls.Kind != Network && calls.Kind != GivenUp || calls.Start >= sleeps.Start || calls.End <= sleeps.End || calls.Waits < sleeps.Waits || !sleeps.Place.Known() {
+			continue
+		}
+		named := sleeps.Place.Stack.Named
+		for _, i := range named[:min(len(named), 2)] {
+			if calls.Place.Stack.Calls(sleeps.Place.Stack.Frames[i].Function) >= 0 {
+				return calls
+			}
+		}
+	}
+	return nil
+}
+
+// holderKey tells holders apart by their own functions, of which the innermost may be shared by all.
+func holderKey(release *timeline.Stack) string {
+	var key strings.Builder
+	for _, i := range release.Named[:min(len(release.Named), 3)] {
+		key.WriteString(release.Frames[i].Function + " ")
+	}
+	return key.String()
+}
+
+// maxLevels is how far a chain of waits is followed in words.
+const maxLevels = 4
+
+func (p *Process) describeContention(f *Finding, level int, detailed bool) {
+	byHolder, keys, waits := map[string]float64{}, map[*timeline.Stack]string{}, map[int64]bool{}
+	joins := weights{}
+	var longest *Wait
+	for _, step := range f.steps {
+		wait := step.waitAt(level)
+		if keys[wait.Release] == "" {
+			keys[wait.Release] = holderKey(wait.Release)
+		}
+		byHolder[keys[wait.Release]] += step.Time
+		waits[wait.Start], f.Queued = true, f.Queued || wait.Queued
+		if step.Join != nil && level == 1 {
+			joins[step.Join] += step.Time
+		}
+		if longest == nil || wait.Length() > longest.Length() {
+			longest = wait
+		}
+	}
+	outer := &Step{Stack: longest.Stack, Goroutine: longest.Waiter, Wait: longest.Outer}
+	at, waiter := outer.caller()
+	f.Place, f.Leaf, f.Primitive, f.Waits = Place{Stack: at}, longest.Stack, longest.Primitive, len(waits)
+	f.Span = p.spanAt(waiter, longest.Start+longest.Length()/2, false)
+	if joins.total() > float64(f.Time)/2 {
+		f.Join = joins.heaviest()[0]
+	}
+	if !detailed {
+		return
+	}
+	f.Waiters = p.waitersWith(longest)
+	key, amount := greatest(byHolder)
+	var held []*Step
+	releases, holds, served := weights{}, map[*Wait]bool{}, map[string]float64{}
+	for _, step := range f.steps {
+		if wait := step.waitAt(level); keys[wait.Release] == key {
+			held, holds[wait] = append(held, step), true
+			releases[wait.Release] += step.Time
+			if request := p.spanAt(wait.Holder, step.Start+step.Length()/2, true); request != nil {
+				served[request.Name] += step.Time
+			}
+		}
+	}
+	if len(held) == 0 {
+		return
+	}
+	f.Holder, f.Holders, f.HolderTime = Place{Stack: releases.heaviest()[0]}, len(holds), time.Duration(amount)
+	if name, n := greatest(served); n > amount/2 {
+		f.Serving = name
+	}
+	if level < maxLevels {
+		f.Doing = p.findings(held, level)[0]
+	}
+}
+
+func (p *Process) describeProcess(f *Finding) {
+	switch f.Kind {
+	case Runnable, Throttled, Starved:
+		f.Users = p.usersDuring(f.steps)
+		if f.Users.Collector > f.Users.Share {
+			f.Allocator = p.allocatorBefore(f.Interval)
+		}
+	case Collecting:
+		f.Allocator = p.allocatorBefore(f.Interval)
+		callers := weights{}
+		for _, step := range f.steps {
+			callers[step.Stack] += step.Time
+		}
+		f.Place, _ = callers.hottest()
+		f.Leaf = callers.heaviest()[0]
+	case WorldStopped:
+		stops := map[*timeline.WorldStop]bool{}
+		for _, step := range f.steps {
+			stops[step.Stop] = true
+			if f.Stop == nil || step.Stop.Length() > f.Stop.Length() {
+				f.Stop = step.Stop
+			}
+		}
+		f.Waits, f.Place, f.Straggler, f.Allocator = len(stops), Place{Stack: p.Stack(f.Stop.Stack)}, p.stragglerOf(f.Stop), p.allocatorBefore(f.Interval)
+	default:
+	}
+}

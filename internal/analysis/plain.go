@@ -1,0 +1,191 @@
+package analysis
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fermata-go/fermata/internal/analysis/critical"
+	"github.com/fermata-go/fermata/internal/analysis/source"
+	"github.com/fermata-go/fermata/internal/analysis/timeline"
+	"github.com/fermata-go/fermata/internal/event/format"
+	"github.com/fermata-go/fermata/internal/sys/stack"
+)
+
+// This file explains a plain Go trace, of a program that knows nothing of Fermata. Its requests are its
+// tasks. With none they are the calls of its HTTP and gRPC handlers, and with none of those, its waits.
+
+type plainTrace struct {
+	*Question
+	name     string
+	src      source.Source // only for the time that the question's window counts from
+	families families
+	finders  []func(*timeline.Timeline) // those that are still in the running, the best first
+	from, to int64                      // the subjects that ended in between are due
+	offered  bool
+	all      []*Explanation
+	handlers map[*timeline.Stack]string
+}
+
+func explainGoTrace(ctx context.Context, in source.GoTrace, q *Question) ([]*Explanation, error) {
+	if q.isOfOne() {
+		return nil, nil
+	}
+	p := &plainTrace{Question: q, name: in.Name, families: families{}, handlers: map[*timeline.Stack]string{}}
+	p.finders = []func(*timeline.Timeline){p.findTasks, p.findHandlers, p.findWaits}
+	err := slide(ctx, in.Content, "", p.explainDue)
+	switch {
+	case err == nil || ctx.Err() != nil:
+		return p.all, ctx.Err()
+	case len(p.all) == 0:
+		return nil, fmt.Errorf("%s: %w", in.Name, err)
+	}
+	return p.all, fmt.Errorf("%s: %w: %w", in.Name, format.ErrIncomplete, err)
+}
+
+func (p *plainTrace) explainDue(t *timeline.Timeline, until int64) {
+	t.Classify()
+	if p.src.Runs == nil {
+		p.src.Runs = []format.Info{{From: time.Unix(0, t.Start)}}
+	}
+	p.from, p.to, p.offered = p.to, until, false
+	for i, find := range p.finders {
+		find(t)
+		if p.offered {
+			p.finders = p.finders[:i+1]
+			break
+		}
+	}
+	spans := map[timeline.GoID][]critical.Span{}
+	for _, task := range t.Tasks {
+		spans[task.Goroutine] = append(spans[task.Goroutine], critical.Span{Interval: task.Interval, Name: task.Name, Request: task.ID != 0 && task.ID == task.Root})
+	}
+	process := critical.NewProcess(t, spans, nil)
+	all, chosen := p.families.take(func(s *subject) bool { return s.kind == waitSubject })
+	for _, s := range append(chosen, typicalOf(all, chosen)...) {
+		s.lacks = lack{"The trace does not have all of it.", "Take a longer trace."}
+		p.all = append(p.all, s.explainPath(process, p.Question))
+	}
+}
+
+// typicalOf returns a few requests of usual length, for each name among the chosen.
+func typicalOf(all, chosen []*subject) (typical []*subject) {
+	wanted := map[string]int{}
+	for _, s := range chosen {
+		wanted[s.name] = typicals
+	}
+	for _, s := range slices.Backward(all) {
+		if wanted[s.name] > 0 && isTypical(s.length(), s.usual) && !slices.Contains(chosen, s) {
+			wanted[s.name]--
+			s.typical, typical = true, append(typical, s)
+		}
+	}
+	return typical
+}
+
+func (p *plainTrace) offer(kind subjectKind, name string, during timeline.Interval, first, last timeline.GoID) {
+	if during.End <= p.from || during.End > p.to {
+		return
+	}
+	p.offered = true
+	family := p.families.of(p.name, name)
+	if kind == spanSubject {
+		family.lengths.add(time.Duration(during.Length()))
+	}
+	if time.Duration(during.Length()) >= family.longest.least && p.Overlaps(&p.src, during.Start, during.End) {
+		family.longest.offer(&subject{kind: kind, run: p.name, name: name, start: during.Start, end: during.End, goroutine: first, endGoroutine: last, served: true})
+	}
+}
+
+func (p *plainTrace) findTasks(t *timeline.Timeline) {
+	for _, task := range t.Tasks {
+		if task.ID != 0 && task.ID == task.Root {
+			p.offer(spanSubject, task.Name, task.Interval, task.Goroutine, task.EndGoroutine)
+		}
+	}
+}
+
+// servers are the functions under which a request is served.
+var servers = []string{"net/http.serverHandler.ServeHTTP", "google.golang.org/grpc.(*Server).handleStream"}
+
+// handlerAt returns the name of the handler that a stack is in, or "" if it is in none.
+func (p *plainTrace) handlerAt(s *timeline.Stack) string {
+	name, known := p.handlers[s]
+	if known {
+		return name
+	}
+	server := slices.IndexFunc(s.Frames, func(f stack.Frame) bool { return slices.Contains(servers, f.Function) })
+	if server >= 0 {
+		// Middleware is further out than the last call that passes the request on.
+		passed := slices.IndexFunc(s.Frames[:server+1], func(f stack.Frame) bool {
+			return strings.HasSuffix(f.Function, ".ServeHTTP") || strings.Contains(f.Function, "_Handler") || f == s.Frames[server]
+		})
+		name = stack.ShortName(s.Frames[max(passed-1, 0)].Function)
+	}
+	p.handlers[s] = name
+	return name
+}
+
+// findHandlers finds the times in which a goroutine's stacks were all in a handler. A call that is neither
+// interrupted nor waits leaves no stack, and is not seen.
+func (p *plainTrace) findHandlers(t *timeline.Timeline) {
+	for _, g := range t.Goroutines {
+		var name string
+		var start, longest int64
+		for i := range g.Segments {
+			s, end := &g.Segments[i], t.EndOf(g, i)
+			at := t.Stack(s.Stack)
+			switch handler := p.handlerAt(at); {
+			case handler != "":
+				if name == "" {
+					start, longest = s.Start, -1
+				}
+				if end-s.Start > longest {
+					name, longest = handler, end-s.Start
+				}
+			case name != "" && (len(at.Frames) > 0 || s.State == timeline.Gone):
+				if s.State != timeline.Running {
+					end = s.Start
+				}
+				if start > t.Start {
+					p.offer(spanSubject, name, timeline.Interval{Start: start, End: end}, g.ID, g.ID)
+				}
+				name = ""
+			}
+		}
+	}
+}
+
+// findWaits finds the waits that held someone up. A worker that waits for its next job is held up by nobody.
+func (p *plainTrace) findWaits(t *timeline.Timeline) {
+	for _, g := range t.Goroutines {
+		for i := 1; i+1 < len(g.Segments); i++ {
+			s, during := &g.Segments[i], timeline.Interval{Start: g.Segments[i].Start, End: g.Segments[i+1].Start}
+			if during.Length() < int64(time.Millisecond) || s.State != timeline.Waiting && s.State != timeline.Runnable {
+				continue
+			}
+			at := t.Stack(s.Stack)
+			if at.Function() == "" || strings.HasPrefix(at.Function(), "runtime.") {
+				continue
+			}
+			primitive := t.PrimitiveOf(s)
+			heldUp := primitive.IsLock() || primitive.IsPool() || primitive == timeline.WaitGroup || primitive == timeline.Send || hadAsked(t, g, i)
+			if s.State == timeline.Waiting && s.Other != 0 && heldUp || s.State == timeline.Runnable && during.Length() >= int64(slowFloor) {
+				name, _ := t.Describe(at, 0)
+				p.offer(waitSubject, name, during, g.ID, g.ID)
+			}
+		}
+	}
+}
+
+// hadAsked reports whether the goroutine that ended a wait had been started or woken by the waiter, to do something for it.
+func hadAsked(t *timeline.Timeline, g *timeline.Goroutine, index int) bool {
+	wait := &g.Segments[index]
+	waker := t.Goroutines[wait.Other]
+	if waker == nil || t.Stack(wait.Stack).IsIdle() && waker.Creator != g.ID {
+		return false
+	}
+	return waker.Creator == g.ID || g.Segments[index-1].Other == waker.ID
+}

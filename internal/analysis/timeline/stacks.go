@@ -1,0 +1,240 @@
+package timeline
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/exp/trace"
+
+	"github.com/fermata-go/fermata/internal/sys/stack"
+)
+
+// A StackID is one of a timeline's stacks. Zero is the stack with no frames.
+type StackID uint32
+
+// A Stack is frames, innermost first, and what the timeline knows of the waits there.
+type Stack struct {
+	ID        StackID
+	Frames    []stack.Frame
+	Primitive Primitive
+
+	Wakes            []Wake // in order
+	Shortest         int64  // of its waits
+	EndedByGoroutine bool   // a wait here has been
+	woke             []StackID
+
+	// These are set by [Stacks.Classify].
+	// Named is the frames to tell a person of: the program's own, or else its dependencies', or else Go's.
+	Named []int
+	Own   bool   // those are the program's own
+	Site  string // stacks that wait or release at the same line of the program share it
+}
+
+func (s *Stack) has(function string) bool {
+	return slices.ContainsFunc(s.Frames, func(f stack.Frame) bool { return f.Function == function })
+}
+
+// Calls returns the innermost frame whose function has the prefix, or -1.
+func (s *Stack) Calls(prefix string) int {
+	return slices.IndexFunc(s.Frames, func(f stack.Frame) bool { return strings.HasPrefix(f.Function, prefix) })
+}
+
+// Function returns the innermost named function, or "".
+func (s *Stack) Function() string {
+	if len(s.Named) == 0 {
+		return ""
+	}
+	return s.Frames[s.Named[0]].Function
+}
+
+// IsIdle reports whether the stack is that of a worker that waits for its next job, in its outermost function.
+func (s *Stack) IsIdle() bool {
+	return len(s.Named) == 1 && (s.Primitive == Receive || s.Primitive == Select) && s.Named[0] <= 2
+}
+
+// maxStacks bounds the table. Later stacks count as having no frames.
+const maxStacks = 1 << 19
+
+// Stacks is a timeline's table of stacks.
+type Stacks struct {
+	all        []*Stack
+	byAddress  map[string]StackID
+	texts      map[string]string
+	module     string
+	mainPrefix string // of the main module's files, if that was built from the module cache
+	classified int
+	bySite     map[string][]*Stack
+	callers    map[string]string // of each named function; "*" if it has several
+	key        []byte
+}
+
+func newStacks(module string) Stacks {
+	return Stacks{
+		all: []*Stack{{}}, byAddress: map[string]StackID{}, texts: map[string]string{}, module: module,
+		classified: 1, bySite: map[string][]*Stack{}, callers: map[string]string{},
+	}
+}
+
+// Stack returns the stack with an id.
+func (t *Stacks) Stack(id StackID) *Stack { return t.all[id] }
+
+func (t *Stacks) intern(s trace.Stack) StackID {
+	t.key = t.key[:0]
+	for f := range s.Frames() {
+		t.key = binary.AppendUvarint(binary.AppendUvarint(t.key, f.PC), f.Line)
+	}
+	id, known := t.byAddress[string(t.key)]
+	if known || len(t.key) == 0 || len(t.all) == maxStacks {
+		return id
+	}
+	added := &Stack{ID: StackID(len(t.all)), Shortest: math.MaxInt64}
+	for f := range s.Frames() {
+		if !stack.Generated(f.Func) {
+			added.Frames = append(added.Frames, stack.Frame{Function: t.share(f.Func), File: t.share(f.File), Line: int(f.Line)})
+		}
+		if before, _, versioned := strings.Cut(f.File, "@v"); versioned && strings.HasPrefix(f.Func, "main.") {
+			t.mainPrefix = before + "@v"
+		}
+	}
+	added.Primitive = added.findPrimitive()
+	t.all, t.byAddress[string(t.key)] = append(t.all, added), added.ID
+	return added.ID
+}
+
+// share keeps one copy of a text, which each generation has its own of.
+func (t *Stacks) share(text string) string {
+	if shared, known := t.texts[text]; known {
+		return shared
+	}
+	t.texts[text] = text
+	return text
+}
+
+// maxWoke bounds what is remembered of a stack that wakes goroutines of every kind.
+const maxWoke = 64
+
+func (t *Stacks) noteRelease(release, wait StackID) {
+	if s := t.all[release]; release != 0 && len(s.woke) < maxWoke && !slices.Contains(s.woke, wait) {
+		s.woke = append(s.woke, wait)
+	}
+}
+
+// libraries are dependencies however the program was built.
+var libraries = []string{"golang.org/x/", "google.golang.org/", "go.opentelemetry.io/", "go.uber.org/", "github.com/felixge/httpsnoop"}
+
+func (t *Stacks) isOwn(f stack.Frame) bool {
+	inModule := t.module != "" && (strings.HasPrefix(f.Function, t.module+".") || strings.HasPrefix(f.Function, t.module+"/"))
+	switch {
+	case stack.Own(f.Function):
+		return false
+	case inModule || strings.HasPrefix(f.Function, "main."):
+		return true
+	case stack.Standard(f.Function) || slices.ContainsFunc(libraries, func(prefix string) bool { return strings.HasPrefix(f.Function, prefix) }):
+		return false
+	}
+	return t.mainPrefix != "" && strings.HasPrefix(f.File, t.mainPrefix) || !strings.Contains(f.File, "@v") && !strings.Contains(f.File, "/vendor/")
+}
+
+// Classify works out whose the frames are, in the stacks that have come since the last call.
+func (t *Stacks) Classify() {
+	for _, s := range t.all[t.classified:] {
+		s.name(t.isOwn)
+		s.Own = len(s.Named) > 0
+		s.name(func(f stack.Frame) bool { return !stack.Standard(f.Function) })
+		s.name(func(f stack.Frame) bool { return !isPlumbing(f.Function) })
+		s.name(func(stack.Frame) bool { return true })
+		if len(s.Named) == 0 {
+			continue
+		}
+		f := s.Frames[s.Named[0]]
+		s.Site = fmt.Sprint(f.Function, ":", f.Line, ":", s.Primitive)
+		t.bySite[s.Site] = append(t.bySite[s.Site], s)
+		for i := 0; i+1 < len(s.Named); i++ {
+			function, caller := s.Frames[s.Named[i]].Function, s.Frames[s.Named[i+1]].Function
+			if known, ok := t.callers[function]; ok && known != caller {
+				caller = "*"
+			}
+			t.callers[function] = caller
+		}
+	}
+	t.classified = len(t.all)
+}
+
+// name sets the named frames, unless there are some already.
+func (s *Stack) name(named func(stack.Frame) bool) {
+	if len(s.Named) > 0 {
+		return
+	}
+	for i, f := range s.Frames {
+		if named(f) {
+			s.Named = append(s.Named, i)
+		}
+	}
+}
+
+// Rivals returns the stacks whose waits seem to be for the same thing as those at s: all at its site, and
+// all of its kind that are woken from where those are. A trace gives no address of a lock or a channel.
+func (t *Stacks) Rivals(s *Stack) []*Stack {
+	sites, releases := map[string]bool{s.Site: true}, map[StackID]bool{}
+	for _, own := range t.bySite[s.Site] {
+		for _, wake := range own.Wakes {
+			releases[wake.WakerStack] = true
+		}
+	}
+	for release := range releases {
+		if t.all[release].Calls("context.") >= 0 { // a cancellation wakes whatever waits
+			continue
+		}
+		for _, id := range t.all[release].woke {
+			if other := t.all[id]; other.Primitive == s.Primitive || other.Primitive.IsLock() && s.Primitive.IsLock() {
+				sites[other.Site] = true
+			}
+		}
+	}
+	var rivals []*Stack
+	for site := range sites {
+		rivals = append(rivals, t.bySite[site]...)
+	}
+	slices.SortFunc(rivals, func(a, b *Stack) int { return int(a.ID) - int(b.ID) })
+	return rivals
+}
+
+// maxCallers is how many callers a place names at most.
+const maxCallers = 3
+
+// Describe names a frame of s, such as "query (db.go:12)", and returns the callers that are worth naming: the
+// next, each further one while the last is called from several, and the one on whose behalf a library called back.
+func (t *Stacks) Describe(s *Stack, named int) (place string, callers []string) {
+	if named >= len(s.Named) {
+		return "", nil
+	}
+	last := s.Frames[s.Named[named]]
+	place = describe(last, s.Own)
+	for i := named + 1; i < len(s.Named) && len(callers) < maxCallers && s.Own; i++ {
+		f, between := s.Frames[s.Named[i]], s.Frames[s.Named[i-1]+1:s.Named[i]]
+		if slices.ContainsFunc(between, isServing) {
+			break
+		}
+		if f.Function != last.Function && (len(callers) == 0 || t.callers[last.Function] == "*" || len(between) > 0) {
+			callers, last = append(callers, describe(f, true)), f
+		}
+	}
+	return place, callers
+}
+
+// isServing reports whether a frame passes a request from middleware to a handler.
+func isServing(f stack.Frame) bool {
+	return strings.HasSuffix(f.Function, ".ServeHTTP") || strings.HasPrefix(f.Function, "google.golang.org/grpc.getChain")
+}
+
+func describe(f stack.Frame, own bool) string {
+	name := stack.ShortName(f.Function)
+	if own {
+		name = strings.TrimPrefix(name, "main.")
+	}
+	return fmt.Sprintf("%s (%s:%d)", name, path.Base(f.File), f.Line)
+}
