@@ -29,8 +29,12 @@ const (
 // variables reads each one's value, which is not blank.
 var variables = map[string]func(c *config, value string) error{
 	dirVariable: func(c *config, value string) error {
-		c.recording = append(c.recording, recording.WithDir(value))
-		return checkDir(value)
+		dir, err := expandHome(value)
+		if err != nil {
+			return err
+		}
+		c.recording = append(c.recording, recording.WithDir(dir))
+		return checkDir(dir)
 	},
 	prefix + "SETTINGS": func(c *config, value string) error {
 		settings, err := parseSettings(value)
@@ -74,7 +78,7 @@ var otherVariables = []string{disabledVariable, token.Variable, token.DirVariabl
 var truths = map[string]bool{"true": true, "1": true, "yes": true, "on": true, "false": false, "0": false, "no": false, "off": false, "": false}
 
 func (c *config) readEnvironment() {
-	value := strings.TrimSpace(os.Getenv(disabledVariable))
+	value := valueOf(disabledVariable)
 	disabled, understood := truths[strings.ToLower(value)]
 	c.require(understood, "%s=%.80q: it must be true or false", disabledVariable, value)
 	c.disabled = disabled
@@ -82,7 +86,7 @@ func (c *config) readEnvironment() {
 		return
 	}
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
-		if value := strings.TrimSpace(os.Getenv(name)); value != "" {
+		if value := valueOf(name); value != "" {
 			err := variables[name](c, value)
 			c.require(err == nil, "%s=%.200q: %w", name, value, err)
 		}
@@ -90,6 +94,24 @@ func (c *config) readEnvironment() {
 	_, _, err := token.FromEnvironment()
 	c.require(err == nil, "%w", err)
 	c.checkNames()
+}
+
+// valueOf returns a variable's value without the quotes around it, which Docker's --env-file leaves there.
+func valueOf(name string) string {
+	value := strings.TrimSpace(os.Getenv(name))
+	if last := len(value) - 1; last > 0 && value[0] == value[last] && (value[0] == '"' || value[0] == '\'') {
+		return strings.TrimSpace(value[1:last])
+	}
+	return value
+}
+
+// expandHome does what no shell has done for a path in a unit file or a manifest.
+func expandHome(dir string) (string, error) {
+	if dir != "~" && !strings.HasPrefix(dir, "~/") {
+		return dir, nil
+	}
+	home, err := os.UserHomeDir()
+	return home + dir[1:], err
 }
 
 func parseSettings(text string) (events.Settings, error) {

@@ -23,6 +23,9 @@ import (
 // lastChance is how long Shutdown and Flush take at most if their context has already ended.
 const lastChance = 5 * time.Second
 
+// starting lets only one of two calls of Start at once succeed.
+var starting sync.Mutex
+
 // A Fermata is what [Start] has started. Its methods are safe from any goroutine.
 type Fermata struct {
 	provider trace.TracerProvider
@@ -42,6 +45,7 @@ type Stats struct {
 	LeftOut  uint64 // and how many were not, because they were over the budget
 
 	SpansLeftOut uint64 // of exported requests that had too many
+	Shortened    uint64 // spans that were exported with only their safe attributes, because they were too large
 	Untracked    uint64 // spans that dumps do not show as in progress, because too many were
 	Unnamed      uint64 // requests that share one threshold, because there were too many names
 
@@ -54,8 +58,10 @@ type Stats struct {
 //
 // Call it before anything else sets the global provider, or in place of that: OpenTelemetry binds each
 // tracer that is taken early to the first provider that is set. ctx governs only the call. If Start
-// fails it has changed nothing.
+// fails it has changed nothing. It fails if an earlier one has yet to be shut down.
 func Start(ctx context.Context, options ...Option) (*Fermata, error) {
+	starting.Lock()
+	defer starting.Unlock()
 	f, err := start(ctx, options)
 	if err != nil {
 		return nil, fmt.Errorf("fermata: %w", err)
@@ -128,7 +134,7 @@ func (f *Fermata) Stats() Stats {
 		return Stats{}
 	}
 	c := f.capture.Stats()
-	return Stats{c.Notable, c.Exported, c.LeftOut, c.SpansLeftOut, c.Untracked, c.Unnamed, f.recorder.Stats(), f.bridge.Stats()}
+	return Stats{c.Notable, c.Exported, c.LeftOut, c.SpansLeftOut, c.Shortened, c.Untracked, c.Unnamed, f.recorder.Stats(), f.bridge.Stats()}
 }
 
 // Flush waits until all that ended before the call is in the recorder's directory, and has been
@@ -162,7 +168,8 @@ func (f *Fermata) Shutdown(ctx context.Context) error {
 type step func(context.Context) error
 
 // finish takes the steps toward the backend in order, and the recorder's meanwhile, so that neither
-// a backend nor a disk that hangs uses up the other's time.
+// a backend nor a disk that hangs uses up the other's time. Each of those steps but the last has half
+// of the time that is left, so that the SDK still sends the spans that it has.
 func finish(ctx context.Context, what string, recorder step, backend []step) error {
 	if ctx.Err() != nil {
 		var cancel context.CancelFunc
@@ -172,11 +179,42 @@ func finish(ctx context.Context, what string, recorder step, backend []step) err
 	recorded := make(chan error, 1)
 	go func() { recorded <- recorder(ctx) }()
 	var errs []error
-	for _, step := range backend {
-		errs = append(errs, step(ctx))
+	for i, step := range backend {
+		if i < len(backend)-1 {
+			errs = append(errs, step.inHalfOf(ctx))
+		} else {
+			errs = append(errs, step.until(ctx))
+		}
 	}
 	if err := errors.Join(append(errs, <-recorded)...); err != nil {
 		return fmt.Errorf("fermata: %s: %w", what, err)
 	}
 	return nil
+}
+
+func (s step) inHalfOf(ctx context.Context) error {
+	if deadline, ok := ctx.Deadline(); ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
+		defer cancel()
+	}
+	return s(ctx)
+}
+
+// until returns soon after ctx ends even if the step does not: the SDK's simple processor waits for its exporter whatever ctx says.
+func (s step) until(ctx context.Context) error {
+	const grace = 100 * time.Millisecond // for a step's own error, which says more
+	result := make(chan error, 1)
+	go func() { result <- s(ctx) }()
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+	}
+	select {
+	case err := <-result:
+		return err
+	case <-time.After(grace):
+		return ctx.Err()
+	}
 }

@@ -23,6 +23,8 @@ const (
 	requestShare = 16
 	// followTime is how long after a request's end its spans that outlive it are still looked for.
 	followTime = time.Second
+	// maxRoots bounds the notable requests of one trace that have a request.kept event.
+	maxRoots = 16
 )
 
 // A keeper copies the events of notable requests out of the ring, where those of a busy service last only
@@ -43,19 +45,22 @@ type keeper struct {
 	bytes    int            // guarded by mu
 }
 
-// A keptRequest is the events of one trace.
+// A keptRequest is the events of one trace. It is guarded by the keeper's mu, but that the pump, which alone changes it, reads it without.
 type keptRequest struct {
-	// These belong to the pump.
-	notable event.Record // the latest
-	looked  bool
-	until   time.Time // when it is no longer followed; zero while it is in progress
+	trace     [16]byte
+	roots     []*keptRoot // oldest first
+	confirmed bool        // one has ended as notable, and not only been overdue
+	kind      catalog.NotableKind
+	records   []identified
+	bytes     int
+}
 
-	// These are guarded by the keeper's mu.
-	kind    catalog.NotableKind
-	whole   bool
-	marker  identified // its request.kept event, which is made again when one of the above changes
-	records []identified
-	bytes   int
+// A keptRoot is one notable request of a trace, which may call on this process many times.
+type keptRoot struct {
+	notable       event.Record // the latest
+	looked, whole bool
+	until         time.Time  // when it is no longer followed; zero while it is in progress
+	marker        identified // its request.kept event, which is made again when notable or whole changes
 }
 
 type identified struct {
@@ -77,17 +82,37 @@ func (k *keeper) follow(r event.Record, _ event.ID) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if request == nil {
-		request = &keptRequest{whole: true}
-		k.followed[r.TraceID()], k.requests = request, append(k.requests, request)
+		request = &keptRequest{trace: r.TraceID()}
+		k.followed[request.trace], k.requests = request, append(k.requests, request)
 	}
-	request.notable, request.until = r.Clone(), time.Time{}
-	request.kind = catalog.KindOf(text.Copy(fields.Name), text.Copy(fields.Reason), r.Duration())
+	root := request.rootOf(r)
+	if root == nil {
+		root = &keptRoot{whole: true}
+		request.roots = append(slices.Delete(request.roots, 0, max(len(request.roots)+1-maxRoots, 0)), root)
+	}
+	root.notable, root.marker = r.Clone(), identified{}
+	ended := fields.Reason != catalog.ReasonOverdue
+	if ended {
+		root.until, request.confirmed = time.Now().Add(followTime), true
+	}
+	kind := catalog.KindOf(text.Copy(fields.Name), text.Copy(fields.Reason), r.Duration())
+	if ended || !request.confirmed {
+		request.kind = kind
+	}
 	if fields.Reason == catalog.ReasonSlow || fields.Reason == catalog.ReasonOverdue {
-		k.recorder.goTracer.want(request.kind, r.Start(), r.End())
+		k.recorder.goTracer.want(kind, r.Start(), r.End())
 	}
-	if fields.Reason != catalog.ReasonOverdue {
-		request.until = r.End().Add(followTime)
+}
+
+// rootOf returns the root whose span r has, or nil.
+func (request *keptRequest) rootOf(r event.Record) *keptRoot {
+	id := r.SpanContext().SpanID()
+	for _, root := range request.roots {
+		if root.notable.SpanContext().SpanID() == id {
+			return root
+		}
 	}
+	return nil
 }
 
 // look copies what the ring has gained of the requests that are followed.
@@ -97,9 +122,11 @@ func (k *keeper) look(now time.Time, _ event.Urgency) error {
 	}
 	search := event.Search{Traces: make(map[[16]byte]bool, len(k.followed)), Since: math.MaxInt64}
 	for id, request := range k.followed {
-		search.Traces[id] = !request.looked
-		if !request.looked {
-			search.Since = min(search.Since, request.notable.Start().UnixNano())
+		search.Traces[id] = false
+		for _, root := range request.roots {
+			if !root.looked {
+				search.Traces[id], search.Since = true, min(search.Since, root.notable.Start().UnixNano())
+			}
 		}
 	}
 	found := map[[16]byte][]identified{}
@@ -107,16 +134,23 @@ func (k *keeper) look(now time.Time, _ event.Urgency) error {
 
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	ordinary := map[*keptRequest]bool{}
 	for id, request := range k.followed {
-		needed := request.notable.Start()
-		if request.looked {
-			needed = k.looked
+		k.add(request, found[id], search.Traces[id])
+		over := true
+		for _, root := range request.roots {
+			k.mark(root, wholeAfter)
+			over = over && !root.until.IsZero() && now.After(root.until)
 		}
-		request.looked, request.whole = true, request.whole && wholeAfter < needed.UnixNano()
-		k.add(request, found[id])
-		if !request.until.IsZero() && now.After(request.until) {
+		if over {
 			delete(k.followed, id)
 		}
+		if over && !request.confirmed { // such as a long poll whose route was not known until its end
+			ordinary[request], k.bytes = true, k.bytes-request.bytes
+		}
+	}
+	if len(ordinary) > 0 {
+		k.requests = slices.DeleteFunc(k.requests, func(request *keptRequest) bool { return ordinary[request] })
 	}
 	k.looked = now
 	if k.bytes > k.limit {
@@ -125,22 +159,31 @@ func (k *keeper) look(now time.Time, _ event.Urgency) error {
 	return nil
 }
 
-// recordOverhead is what a kept record takes beside its clone, and requestOverhead what a kept request does.
-const recordOverhead, requestOverhead = 16, 512
+// recordOverhead is what a kept record takes beside its clone, and rootOverhead what a root does with its part of the request.
+const recordOverhead, rootOverhead = 16, 512
 
-// add needs k.mu. Of a request with too many events, it keeps the longest.
-func (k *keeper) add(request *keptRequest, found []identified) {
-	if len(found) == 0 && request.marker.id != 0 && request.whole == catalog.Kept.Decode(request.marker.Record).Whole {
+// add needs k.mu. Of a request with too many events, it keeps the longest. again says that it may have some of those found already.
+func (k *keeper) add(request *keptRequest, found []identified, again bool) {
+	if len(found) == 0 && !again {
 		return
 	}
-	root := request.notable.SpanContext()
+	if again && len(request.records) > 0 {
+		has := make(map[event.ID]bool, len(request.records))
+		for _, r := range request.records {
+			has[r.id] = true
+		}
+		found = slices.DeleteFunc(found, func(r identified) bool { return has[r.id] })
+	}
 	for _, r := range found {
-		if request.until.IsZero() && catalog.Span.Is(r.Record) && r.SpanContext().SpanID() == root.SpanID() {
-			request.until = r.End().Add(followTime) // it has ended, and the budget had no room to say so
+		if root := request.rootOf(r.Record); root != nil && root.until.IsZero() && catalog.Span.Is(r.Record) {
+			root.until = time.Now().Add(followTime) // it has ended, and is notable only if an event says so by then
 		}
 	}
 	records := append(request.records, found...)
-	bytes := requestOverhead
+	bytes := 0
+	for _, root := range request.roots {
+		bytes += rootOverhead + root.notable.Size()
+	}
 	for _, r := range records {
 		bytes += r.Size() + recordOverhead
 	}
@@ -149,14 +192,30 @@ func (k *keeper) add(request *keptRequest, found []identified) {
 		for ; bytes > limit*3/4 && len(records) > 1; records = records[:len(records)-1] {
 			bytes -= records[len(records)-1].Size() + recordOverhead
 		}
-		records, request.whole = slices.Clone(records), false
+		records = slices.Clone(records)
+		for _, root := range request.roots {
+			root.whole = false
+		}
 	}
 	k.bytes += bytes - request.bytes
 	request.records, request.bytes = records, bytes
-	ctx := trace.ContextWithSpanContext(context.Background(), root)
-	request.marker = identified{catalog.Kept.Record(ctx, request.notable.Start(), request.notable.End(), catalog.KeptFields{Whole: request.whole}), k.recorder.nextOwnID()}
 }
 
+// mark brings a root's request.kept event up to date after a look, at which the ring had lost no
+// record since wholeAfter. It needs k.mu.
+func (k *keeper) mark(root *keptRoot, wholeAfter int64) {
+	needed := root.notable.Start()
+	if root.looked {
+		needed = k.looked
+	}
+	root.looked, root.whole = true, root.whole && wholeAfter < needed.UnixNano()
+	if root.marker.id == 0 || root.whole != catalog.Kept.Decode(root.marker.Record).Whole {
+		ctx := trace.ContextWithSpanContext(context.Background(), root.notable.SpanContext())
+		root.marker = identified{catalog.Kept.Record(ctx, root.notable.Start(), root.notable.End(), catalog.KeptFields{Whole: root.whole}), k.recorder.nextOwnID()}
+	}
+}
+
+// within returns the requests that are most worth keeping and fit in so many bytes, oldest first. It needs k.mu.
 func (k *keeper) within(limit int) (kept []*keptRequest) {
 	fits := make([]bool, len(k.requests))
 	for _, i := range byVariety(len(fits), func(i int) (catalog.NotableKind, int) { return k.requests[i].kind, k.requests[i].bytes }) {
@@ -178,8 +237,8 @@ func (k *keeper) evict() {
 	k.requests, k.bytes = kept, 0
 	for _, request := range kept {
 		k.bytes += request.bytes
-		if id := request.notable.TraceID(); k.followed[id] == request {
-			followed[id] = request
+		if k.followed[request.trace] == request {
+			followed[request.trace] = request
 		}
 	}
 	k.followed = followed
@@ -193,8 +252,15 @@ func (k *keeper) records(limit int, oldest int64) (records []identified) {
 		requests = k.within(limit)
 	}
 	for _, request := range requests {
-		if len(request.records) > 0 && request.marker.Start().UnixNano() >= oldest {
-			records = append(append(records, request.records...), request.marker)
+		for _, r := range request.records {
+			if _, end := r.UnixNano(); end >= oldest {
+				records = append(records, r)
+			}
+		}
+		for _, root := range request.roots {
+			if root.marker.id != 0 && len(request.records) > 0 && root.marker.Start().UnixNano() >= oldest {
+				records = append(records, root.marker)
+			}
 		}
 	}
 	k.mu.Unlock()

@@ -1,7 +1,9 @@
 package event
 
 import (
+	"cmp"
 	"encoding/binary"
+	"slices"
 	"time"
 
 	"github.com/fermata-go/fermata/internal/sys/clock"
@@ -29,19 +31,31 @@ type Search struct {
 // Look passes on the records that s asks for, in any order. It returns the time after which the
 // ring had lost no record, in Unix nanoseconds. It delays no emitter.
 func (f *Finder) Look(s Search, found func(Record, ID)) (wholeAfter int64) {
-	scale, snap := clock.Sync(), f.ring.Snapshot()
+	snap := f.ring.Snapshot()
 	defer snap.Close()
+	return f.lookIn(snap, s, found)
+}
+
+// lookIn reads each series up to the block that was its tail when the snapshot was begun. Of the
+// blocks after that one the snapshot may lack any, so they are left for the next look.
+func (f *Finder) lookIn(snap *Snapshot, s Search, found func(Record, ID)) (wholeAfter int64) {
+	scale := clock.Sync()
 	since := s.Since - int64(time.Millisecond) // the scale may have changed
 	var filter traceFilter
 	for id := range s.Traces {
 		filter.add(binary.LittleEndian.Uint64(id[8:]))
 	}
-	seen := map[uint64]ID{}
+	slices.SortFunc(snap.pinned, func(a, b *block) int { return cmp.Compare(a.first, b.first) })
+	var finished uint64 // the series whose tail has been read
 	for _, b := range snap.pinned {
-		if sealed := clock.Ticks(b.sealedAt.Load()); sealed != 0 && sealed < f.lastLook && scale.UnixNano(sealed) < since {
+		id, series, sealed := b.first, b.first.Series(), clock.Ticks(b.sealedAt.Load())
+		if series == finished || sealed != 0 && sealed < f.lastLook && scale.UnixNano(sealed) < since {
 			continue
 		}
-		id, series := b.first, b.first.Series()
+		if sealed == 0 || sealed >= snap.Taken {
+			finished = series
+		}
+		unseen := f.unseen[series]
 		for words := b.words[:b.used.Load()]; len(words) > 0; id++ {
 			raw := words[:words[0]&lengthMask]
 			words = words[len(raw):]
@@ -49,14 +63,11 @@ func (f *Finder) Look(s Search, found func(Record, ID)) (wholeAfter int64) {
 				continue
 			}
 			r := ownRecord(raw, scale)
-			if whole, wanted := s.Traces[r.TraceID()]; whole || wanted && id >= f.unseen[series] {
+			if whole, wanted := s.Traces[r.TraceID()]; whole || wanted && id >= unseen {
 				found(r, id)
 			}
 		}
-		seen[series] = max(seen[series], id)
-	}
-	for series, id := range seen {
-		f.unseen[series] = id
+		f.unseen[series] = max(unseen, id)
 	}
 	f.lastLook = snap.Taken
 	for _, evicted := range snap.Evicted {

@@ -87,7 +87,7 @@ const (
 	ReasonSlow    = "slow"
 	ReasonFailed  = "failed"
 	ReasonPaused  = "paused"
-	ReasonOverdue = "overdue" // it is slow, and has yet to end
+	ReasonOverdue = "overdue" // it has yet to end, and is slow for the name and route that it has so far
 )
 
 // A NotableKind is the requests that are notable in the same way.
@@ -103,7 +103,7 @@ func KindOf(name, reason string, length time.Duration) NotableKind {
 
 // KeptFields marks a notable request whose events were copied out of the ring. Only dumps have it.
 type KeptFields struct {
-	Whole bool // none of its events had been lost, whatever the dump says of their classes
+	Whole bool // none of its events until a second after its end is lost, whatever the dump says of their classes
 }
 
 // RetainedKey marks each span of a request that the sampler dropped and that was exported after all. Its value is the reason.

@@ -57,7 +57,7 @@ func (b *bypassProcessor) OnEnd(s sdktrace.ReadOnlySpan) {
 		Name: s.Name(), Request: !parent.IsValid() || parent.IsRemote(), RemoteParent: parent.IsRemote(), Scope: s.InstrumentationScope().Name, Goroutine: start.goroutine,
 	}
 	ctx := trace.ContextWithSpanContext(context.Background(), s.SpanContext())
-	b.provider.record(ctx, ticksAt(s.StartTime(), now, nowTicks), ticksAt(s.EndTime(), now, nowTicks), fields, s.SpanKind(), parent.SpanID(), s.Status().Code, s.Attributes())
+	b.provider.record(ctx, ticksAt(s.StartTime(), now, nowTicks), ticksAt(s.EndTime(), now, nowTicks), &fields, s.SpanKind(), parent.SpanID(), s.Status().Code, s.Attributes())
 }
 
 func (*bypassProcessor) Shutdown(context.Context) error   { return nil }

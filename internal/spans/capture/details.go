@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"math"
 	"reflect"
 	"runtime"
 	"slices"
@@ -10,8 +11,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 )
 
-// maxItems bounds a span's attributes, events and links where the SDK's limit is higher, or there is none.
-const maxItems = 1024
+// minCompacted is how many attributes a span is given after its start before it looks for repeats.
+const minCompacted = 256
 
 // details are what few spans have.
 type details struct {
@@ -22,6 +23,10 @@ type details struct {
 
 	// How many the SDK would have dropped by now, and are gone.
 	droppedAttributes, droppedEvents, droppedLinks int
+
+	compacted  int  // how many attributes the last compaction left
+	bytesTaken int  // from the allowance
+	shortened  bool // there was no room for its bytes
 }
 
 type spanEvent struct {
@@ -38,27 +43,23 @@ func (s *span) more() *details {
 	return s.details
 }
 
-func bounded(limit int) int {
-	if limit < 0 {
-		return maxItems
-	}
-	return min(limit, maxItems)
-}
-
 // addAttributes needs s.mu.
 func (s *span) addAttributes(attributes []attribute.KeyValue) {
-	p, limit := s.tracer.provider, maxItems
+	p, limit := s.tracer.provider, math.MaxInt
 	if s.exportable {
-		s.attributes, limit = append(s.attributes, attributes...), bounded(p.sdk.limits.AttributeCountLimit)
+		s.attributes, limit = append(s.attributes, attributes...), p.sdk.maxAttributes
+		s.grow(sizeOf(attributes))
 	} else {
-		for _, a := range attributes {
-			if !p.safe.lacks(a) {
-				s.attributes = append(s.attributes, a)
+		for i := range attributes {
+			if p.safe.has(attributes[i].Key) {
+				s.attributes = append(slices.Grow(s.attributes, min(len(attributes)-i, 4)), attributes[i])
 			}
 		}
 	}
-	if len(s.attributes)-s.startAttributes > 2*max(limit, 16) {
+	if added := len(s.attributes) - int(s.startAttributes); added > minCompacted && added > 2*s.more().compacted {
+		before := sizeOf(s.attributes)
 		s.compactAttributes(limit)
+		s.grow(sizeOf(s.attributes) - before)
 	}
 }
 
@@ -83,16 +84,19 @@ func (s *span) compactAttributes(limit int) {
 		}
 	}
 	clear(s.attributes[len(kept):])
-	s.attributes = kept
+	s.attributes, s.more().compacted = kept, len(kept)
 }
 
-// keepLatest appends item, and drops the oldest past limit, as the SDK does.
-func keepLatest[T any](items []T, item T, limit int, dropped *int) []T {
-	items = append(items, item)
-	excess := max(len(items)-bounded(limit), 0)
-	*dropped += excess
-	clear(items[:excess])
-	return items[excess:]
+// keepLatest appends item, and drops the oldest past limit, as the SDK does. It returns by how many bytes the items grew.
+func keepLatest[T any](items *[]T, item T, limit int, dropped *int, size func(T) int) (bytes int) {
+	*items, bytes = append(*items, item), size(item)
+	if len(*items) > limit {
+		bytes -= size((*items)[0])
+		clear((*items)[:1])
+		*items = (*items)[1:]
+		*dropped++
+	}
+	return bytes
 }
 
 func (s *span) keepEvent(e spanEvent) {
@@ -100,7 +104,7 @@ func (s *span) keepEvent(e spanEvent) {
 	defer s.mu.Unlock()
 	if !s.ended {
 		d := s.more()
-		d.events = keepLatest(d.events, e, s.tracer.provider.sdk.limits.EventCountLimit, &d.droppedEvents)
+		s.grow(keepLatest(&d.events, e, s.tracer.provider.sdk.maxEvents, &d.droppedEvents, sizeOfEvent))
 	}
 }
 
@@ -113,7 +117,7 @@ func (s *span) keepLink(link trace.Link) {
 	defer s.mu.Unlock()
 	if !s.ended {
 		d := s.more()
-		d.links = keepLatest(d.links, link, s.tracer.provider.sdk.limits.LinkCountLimit, &d.droppedLinks)
+		s.grow(keepLatest(&d.links, link, s.tracer.provider.sdk.maxLinks, &d.droppedLinks, sizeOfLink))
 	}
 }
 

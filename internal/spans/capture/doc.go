@@ -19,8 +19,9 @@
 //     looks at its spans. So one of the two sees the other, and the span is exported once.
 //  3. Nothing here points to a span, but its own request, its children and the queue. The table of open
 //     spans holds copies. Otherwise spans that never end would be kept, with their contexts.
-//  4. A request keeps more than freeSpans only with room from the provider's allowance, which it gives
-//     back when it ends or is collected. Otherwise long-lived requests could take any amount of memory.
+//  4. A request keeps more than freeSpans, and a span more than freeBytes, only with room from the
+//     provider's allowance. That is given back when the request has been forgotten, exported or collected.
+//     Otherwise long-lived requests, or a processor that hangs, could take any amount of memory.
 //
-// A request's lock comes before a span's. No foreign code runs under either.
+// Locks are taken in this order: a request's, a span's, one of the table's, the judge's. No foreign code runs under any.
 package capture

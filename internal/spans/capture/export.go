@@ -20,8 +20,12 @@ import (
 	"github.com/fermata-go/fermata/internal/wake"
 )
 
-// omittedKey is on the root of a request that had more spans than it could keep. Its value is how many more.
-const omittedKey = attribute.Key("fermata.spans_left_out")
+const (
+	// omittedKey is on the root of a request that had more spans than it could keep. Its value is how many more.
+	omittedKey = attribute.Key("fermata.spans_left_out")
+	// shortenedKey is on a span that there was no room for the bytes of.
+	shortenedKey = attribute.Key("fermata.shortened")
+)
 
 // An exporter tells the SDK of notable requests, on a goroutine of its own, so that no request waits
 // for the host's processors.
@@ -29,7 +33,7 @@ type exporter struct {
 	provider *Provider
 	limit    int // of spans in the queue: two seconds of the budget, in case a processor hangs
 
-	exported, leftOut, spansLeftOut atomic.Uint64
+	exported, leftOut, spansLeftOut, shortened atomic.Uint64
 
 	mu      sync.Mutex
 	queue   []batch
@@ -125,7 +129,8 @@ func (e *exporter) run() {
 		queue, flushes := e.queue, e.flushes
 		e.queue, e.flushes = nil, nil
 		e.mu.Unlock()
-		for _, b := range queue {
+		for i, b := range queue {
+			queue[i] = batch{} // so that a processor that hangs pins only what has yet to be sent
 			e.send(b)
 		}
 		for _, flushed := range flushes {
@@ -147,6 +152,7 @@ func (e *exporter) send(b batch) {
 		e.mu.Lock()
 		e.spans -= b.reserved
 		e.mu.Unlock()
+		b.spans[0].request.giveRoomBack()
 		switch cause := recover(); {
 		case cause != nil && b.late:
 			e.spansLeftOut.Add(1)
@@ -159,10 +165,15 @@ func (e *exporter) send(b batch) {
 	}()
 	scale, started := clock.Sync(), map[trace.SpanID]trace.Span{}
 	for i, s := range b.spans {
-		started[s.sc.SpanID()] = s.replayStart(b.baggage[i], started[s.parentID], b.reason, scale)
-	}
-	if b.omitted > 0 {
-		started[b.spans[0].sc.SpanID()].SetAttributes(omittedKey.Int(b.omitted))
+		marks := []attribute.KeyValue{catalog.RetainedKey.String(b.reason)}
+		if i == 0 && b.omitted > 0 {
+			marks = append(marks, omittedKey.Int(b.omitted))
+		}
+		if s.details != nil && s.details.shortened {
+			marks = append(marks, shortenedKey.Bool(true))
+			e.shortened.Add(1)
+		}
+		started[s.sc.SpanID()] = s.replayStart(b.baggage[i], started[s.parentID], marks, scale)
 	}
 	for _, s := range slices.Backward(b.spans) {
 		s.replayRest(started[s.sc.SpanID()], scale)
@@ -186,7 +197,7 @@ func (e *exporter) takeLatest() map[trace.SpanID]string {
 }
 
 // replayStart starts the SDK's span. parent is the SDK's span for its parent, if that is in the same batch.
-func (s *span) replayStart(bag baggage.Baggage, parent trace.Span, reason string, scale *clock.Scale) trace.Span {
+func (s *span) replayStart(bag baggage.Baggage, parent trace.Span, marks []attribute.KeyValue, scale *clock.Scale) trace.Span {
 	ctx := baggage.ContextWithBaggage(context.WithoutCancel(s.context), bag)
 	switch {
 	case parent != nil:
@@ -195,15 +206,15 @@ func (s *span) replayStart(bag baggage.Baggage, parent trace.Span, reason string
 	default:
 		ctx = trace.ContextWithSpanContext(ctx, s.parent.sc.WithSpanID(s.parentID).WithTraceFlags(s.parent.sc.TraceFlags().WithSampled(true)))
 	}
-	h := &handoff{Context: ctx, from: s.tracer.provider, parent: parent, decided: true, ids: s.sc, result: sdktrace.SamplingResult{
-		Decision: sdktrace.RecordAndSample, Tracestate: s.sc.TraceState(), Attributes: []attribute.KeyValue{catalog.RetainedKey.String(reason)},
+	h := &handoff{Context: ctx, parent: parent, decided: true, ids: s.sc, result: sdktrace.SamplingResult{
+		Decision: sdktrace.RecordAndSample, Tracestate: s.sc.TraceState(), Attributes: marks,
 	}}
 	start := time.Unix(0, scale.UnixNano(s.began))
 	if s.details != nil && !s.details.start.IsZero() {
 		start = s.details.start
 	}
-	_, replayed := h.start(s.tracer.toldTracer(), s.name, []trace.SpanStartOption{
-		trace.WithTimestamp(start), trace.WithSpanKind(s.kind), trace.WithAttributes(s.attributes[:s.startAttributes]...),
+	_, replayed := h.start(s.tracer.replayingTracer(), s.name, []trace.SpanStartOption{
+		trace.WithTimestamp(start), trace.WithSpanKind(trace.SpanKind(s.kind)), trace.WithAttributes(s.attributes[:s.startAttributes]...),
 	})
 	return replayed
 }
@@ -213,7 +224,7 @@ const maxDropped = 10_000
 
 // replayRest tells the SDK's span all that came after the start, and ends it.
 func (s *span) replayRest(replayed trace.Span, scale *clock.Scale) {
-	d, limits := s.details, s.tracer.provider.sdk.limits
+	d := s.details
 	if d == nil {
 		d = new(details)
 	}
@@ -221,13 +232,13 @@ func (s *span) replayRest(replayed trace.Span, scale *clock.Scale) {
 	for range min(d.droppedAttributes, maxDropped) {
 		replayed.SetAttributes(attribute.KeyValue{})
 	}
-	for i := 0; i < min(d.droppedEvents, maxDropped) && len(d.events) == limits.EventCountLimit; i++ {
+	for range min(d.droppedEvents, maxDropped) {
 		replayed.AddEvent("")
 	}
 	for _, e := range d.events {
 		replayed.AddEvent(e.name, trace.WithTimestamp(e.time), trace.WithAttributes(e.attributes...))
 	}
-	for i := 0; i < min(d.droppedLinks, maxDropped) && len(d.links) == limits.LinkCountLimit; i++ {
+	for range min(d.droppedLinks, maxDropped) {
 		replayed.AddLink(trace.Link{SpanContext: s.sc})
 	}
 	for _, link := range d.links {

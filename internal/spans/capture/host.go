@@ -2,7 +2,6 @@ package capture
 
 import (
 	"context"
-	"errors"
 	"reflect"
 	"sync/atomic"
 
@@ -23,7 +22,19 @@ import (
 type host struct {
 	provider  trace.TracerProvider // nil if there is none
 	wasGlobal bool                 // it is made the global again at Close
-	follows   bool                 // it was found in the global after Start, so it may itself wrap ours
+	mayWrap   bool                 // it is not the SDK, so it may pass its spans on to ours
+	wraps     atomic.Bool          // it has been seen to
+}
+
+func newHost(provider trace.TracerProvider) *host {
+	_, isSDK := provider.(*sdktrace.TracerProvider)
+	return &host{provider: provider, mayWrap: !isSDK}
+}
+
+// is reports whether provider is the host's. Two of a type that cannot be compared are taken to be one.
+func (h *host) is(provider trace.TracerProvider) bool {
+	t := reflect.TypeOf(provider)
+	return t == reflect.TypeOf(h.provider) && (!t.Comparable() || provider == h.provider)
 }
 
 // IsUnset reports whether a provider is the stand-in that the global holds until one is set.
@@ -32,42 +43,38 @@ func IsUnset(provider trace.TracerProvider) bool {
 	return t.Kind() == reflect.Pointer && t.Elem().PkgPath() == "go.opentelemetry.io/otel/internal/global"
 }
 
-func (p *Provider) chooseHost(given trace.TracerProvider) error {
+func chooseHost(given trace.TracerProvider) *host {
 	global := otel.GetTracerProvider()
-	h := &host{provider: given}
 	if given == nil || IsUnset(given) {
-		h.provider = global
+		given = global
 	}
-	h.wasGlobal = reflect.TypeOf(global).Comparable() && h.provider == global
-	earlier, ours := h.provider.(*Provider)
-	if ours && !earlier.closed.Load() {
-		return errors.New("it has been started already: call Shutdown before starting it again")
+	if _, ours := given.(*Provider); ours || IsUnset(given) {
+		return new(host)
 	}
-	if ours || IsUnset(h.provider) {
-		h = new(host)
-	}
-	p.host.Store(h)
-	return nil
+	h := newHost(given)
+	h.wasGlobal = h.is(global)
+	return h
 }
 
 func (p *Provider) currentHost() *host {
-	h := p.host.Load()
-	if h.provider != nil && !h.follows && !p.closed.Load() || !p.started.Load() {
-		return h
+	if p.given.provider != nil && !p.closed.Load() || !p.started.Load() {
+		return p.given
 	}
-	global := otel.GetTracerProvider()
-	if global == trace.TracerProvider(p) || h.follows && (!reflect.TypeOf(global).Comparable() || global == h.provider) {
-		return h
+	h, global := p.followed.Load(), otel.GetTracerProvider()
+	if global != trace.TracerProvider(p) && (h == nil || !h.is(global)) {
+		h = newHost(global)
+		p.followed.Store(h)
+		p.watchForBypass(global)
 	}
-	next := &host{provider: global, follows: true}
-	p.host.Store(next)
-	p.watchForBypass(global)
-	return next
+	if h == nil || h.wraps.Load() {
+		return p.given
+	}
+	return h
 }
 
 func (p *Provider) restoreGlobal() {
-	if h := p.host.Load(); h.wasGlobal && otel.GetTracerProvider() == trace.TracerProvider(p) {
-		otel.SetTracerProvider(h.provider)
+	if p.given.wasGlobal && otel.GetTracerProvider() == trace.TracerProvider(p) {
+		otel.SetTracerProvider(p.given.provider)
 	}
 }
 
@@ -95,7 +102,9 @@ func (t *tracer) counterpart(provider trace.TracerProvider) trace.Tracer {
 // A handoff is the context in which the host's tracer is asked for a span.
 type handoff struct {
 	context.Context
-	from   *Provider
+	to     *host       // nil if it is the SDK that replays
+	name   string      // of the span
+	depth  int         // how many other handoffs were active, if the host may wrap ours
 	parent trace.Span  // the host's own span for the parent, or nil to leave the context's
 	active atomic.Bool // the host's Start has yet to return
 
@@ -118,6 +127,12 @@ func (h *handoff) Value(key any) any {
 }
 
 func (h *handoff) start(tracer trace.Tracer, name string, options []trace.SpanStartOption) (context.Context, trace.Span) {
+	h.name = name
+	if h.to != nil && h.to.mayWrap {
+		if outer := activeHandoff(h.Context); outer != nil {
+			h.depth = outer.depth + 1
+		}
+	}
 	h.active.Store(true)
 	defer h.active.Store(false)
 	return tracer.Start(h, name, options...)
@@ -131,22 +146,34 @@ func activeHandoff(ctx context.Context) *handoff {
 	return nil
 }
 
-// comesBack reports whether a host that follows the global is calling the provider that it wraps.
-func (p *Provider) comesBack(ctx context.Context, h *host) bool {
-	if !h.follows {
+// maxDepth ends the circle through a wrapper that renames spans.
+const maxDepth = 4
+
+// comesBack reports whether h has been handed the span, and is now passing it on to the provider that
+// it wraps. A span with another name is one that a processor starts. h may be nil.
+func (h *host) comesBack(ctx context.Context, name string) bool {
+	if h == nil || !h.mayWrap {
 		return false
 	}
-	handoff := activeHandoff(ctx)
-	return handoff != nil && handoff.from == p
+	outer := activeHandoff(ctx)
+	back := outer != nil && outer.to == h && (outer.name == name || outer.depth >= maxDepth)
+	if back {
+		h.wraps.Store(true)
+	}
+	return back
 }
 
 // startUncaptured starts a span of the host's alone.
-func (t *tracer) startUncaptured(ctx context.Context, name string, options []trace.SpanStartOption) (context.Context, trace.Span) {
-	h := t.provider.currentHost()
-	if h.provider == nil || t.provider.comesBack(ctx, h) {
+func (t *tracer) startUncaptured(ctx context.Context, h *host, name string, options []trace.SpanStartOption) (context.Context, trace.Span) {
+	p := t.provider
+	// A span that a wrapper hands to a closed provider must not go back to the global, where it came from.
+	if h.comesBack(ctx, name) || p.closed.Load() && activeHandoff(ctx) != nil {
+		h = p.given
+	}
+	if h.provider == nil || h.comesBack(ctx, name) {
 		return noop.Tracer{}.Start(ctx, name, options...)
 	}
-	return (&handoff{Context: ctx, from: t.provider}).start(t.tracerOf(h), name, options)
+	return (&handoff{Context: ctx, to: h}).start(t.tracerOf(h), name, options)
 }
 
 // A bridgeProvider is the host's provider, but that it samples what the bridge must have kept, where it can.
@@ -172,7 +199,7 @@ type bridgeTracer struct {
 
 func (b bridgeTracer) Start(ctx context.Context, name string, options ...trace.SpanStartOption) (context.Context, trace.Span) {
 	if b.tracer.provider.sdk != nil && spans.Keep(ctx) {
-		return b.tracer.toldTracer().Start(ctx, name, options...)
+		return b.tracer.replayingTracer().Start(ctx, name, options...)
 	}
-	return b.tracer.startUncaptured(ctx, name, options)
+	return b.tracer.startUncaptured(ctx, b.tracer.provider.currentHost(), name, options)
 }

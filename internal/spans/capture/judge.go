@@ -19,8 +19,9 @@ const (
 
 type kind = catalog.NotableKind
 
-// A judge keeps notable requests within two budgets. The more of its kind have come lately, the more
-// of a budget a request must leave, up to half. So a storm of one kind cannot keep another kind out.
+// A judge keeps notable requests within two budgets. The more of its kind and of its reason have come
+// lately, the more of a budget a request must leave, up to half. So a storm of one kind cannot keep
+// another kind out, nor can failures whose names all differ keep slow requests out.
 type judge struct {
 	notable atomic.Uint64
 
@@ -65,11 +66,18 @@ func (j *judge) rank(k kind) spans.Rank {
 		}
 		j.counts, j.second = map[kind]int{}, now
 	}
-	const most = 0.5
+	return j.commonness(kind{Reason: k.Reason, Magnitude: anyMagnitude})/8 + j.commonness(k)*3/8
+}
+
+// anyMagnitude is in the kind that counts all the requests with one reason.
+const anyMagnitude = -1
+
+// commonness counts a request of a kind, and returns from 0 for the first lately to 1 from the 128th. It needs j.mu.
+func (j *judge) commonness(k kind) spans.Rank {
 	seen := j.counts[k] + j.earlier[k]
-	if j.counts[k] == 0 && len(j.counts) == maxKinds {
-		return most
+	if j.counts[k] == 0 && len(j.counts) >= maxKinds && k.Magnitude != anyMagnitude {
+		return 1
 	}
 	j.counts[k]++
-	return min(spans.Rank(bits.Len(uint(seen)))/16, most)
+	return min(spans.Rank(bits.Len(uint(seen)))/8, 1)
 }

@@ -2,6 +2,7 @@ package capture
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -38,15 +39,16 @@ type Config struct {
 type Provider struct {
 	embedded.TracerProvider
 
-	host            atomic.Pointer[host]
-	sdk             *sdk // nil unless the provider built it
+	given           *host                // at the start
+	followed        atomic.Pointer[host] // the latest that was found in the global since, or nil
+	sdk             *sdk                 // nil unless the provider built it
 	safe            safeSet
 	fakeTime        bool // it was made in a testing/synctest bubble, whose time the cycle counter does not follow
 	started, closed atomic.Bool
 
 	usual     usualTimes
 	open      openSpans
-	allowance atomic.Int64 // see invariant 4
+	allowance allowance
 	judge     judge
 	exporter  exporter
 
@@ -62,37 +64,47 @@ type Provider struct {
 // Stats counts notable requests, and what did not fit.
 type Stats struct {
 	Notable, Exported, LeftOut uint64 // requests
-	SpansLeftOut, Untracked    uint64
+	SpansLeftOut, Shortened    uint64 // spans of exported requests
+	Untracked                  uint64 // spans in progress
 	Unnamed                    uint64 // requests that were compared with those of other names
 }
 
-// New returns a provider that has yet to change anything outside itself.
+// New returns a provider that has yet to change anything outside itself. It fails while another
+// is running, since events are the whole process's, and each recorder would have both providers' spans.
 func New(c Config) (*Provider, error) {
+	if running.Load() != nil {
+		return nil, errors.New("it has been started already: call Shutdown before starting it again")
+	}
 	goroutine.Prepare()
 	p := &Provider{
 		safe: newSafeSet(c.Attributes), fakeTime: clock.IsFake(time.Now()), tracers: map[instrumentation.Scope]*tracer{},
 		watched: map[*sdktrace.TracerProvider]*bypassProcessor{}, closing: make(chan struct{}), done: make(chan struct{}),
 	}
 	p.usual.fixed = c.Slow
-	p.allowance.Store(sharedSpans)
+	p.allowance.spans.Store(sharedSpans)
+	p.allowance.bytes.Store(sharedBytes)
 	p.open.init()
 	p.judge.init(c.Budget)
 	if c.BuildsSDK {
 		p.sdk = newSDK(c.SDK)
-		c.Wrapped = p.sdk.deciding
+		c.Wrapped = p.sdk.live
 	}
-	return p, p.chooseHost(c.Wrapped)
+	p.given = chooseHost(c.Wrapped)
+	return p, nil
 }
 
-// Start makes the provider the global one, and starts its goroutines.
+// running is the provider that has been started and not closed, or nil.
+var running atomic.Pointer[Provider]
+
+// Start makes the provider the global one, and starts its goroutines. No other may have been started since New.
 func (p *Provider) Start() {
 	if p.sdk != nil {
 		p.exporter.start(p)
 	}
-	if h := p.host.Load(); h.wasGlobal {
-		p.watchForBypass(h.provider)
+	if p.given.wasGlobal {
+		p.watchForBypass(p.given.provider)
 	}
-	providers.Add(p)
+	running.Store(p)
 	otel.SetTracerProvider(p)
 	p.started.Store(true)
 	go p.run()
@@ -107,7 +119,7 @@ func (p *Provider) run() {
 		select {
 		case <-ticker.C:
 			p.usual.advance(time.Since(began))
-			p.reportOverdue()
+			p.reportOverdue(clock.Now())
 			p.currentHost() // so that a global provider that was set since is noticed without a span of ours
 		case <-p.closing:
 			return
@@ -131,7 +143,8 @@ func (p *Provider) Tracer(name string, options ...trace.TracerOption) trace.Trac
 
 // Stats returns the counts so far.
 func (p *Provider) Stats() Stats {
-	return Stats{p.judge.notable.Load(), p.exporter.exported.Load(), p.exporter.leftOut.Load(), p.exporter.spansLeftOut.Load(), p.open.untracked.Load(), p.usual.merged.Load()}
+	e := &p.exporter
+	return Stats{p.judge.notable.Load(), e.exported.Load(), e.leftOut.Load(), e.spansLeftOut.Load(), e.shortened.Load(), p.open.untracked.Load(), p.usual.merged.Load()}
 }
 
 // Flush waits until the SDK has been given the notable requests that ended before the call.
@@ -161,11 +174,14 @@ func (p *Provider) Close(ctx context.Context) error {
 		close(p.closing)
 		p.restoreGlobal()
 		p.stopWatching()
+		running.Store(nil)
 	}
-	if err := wake.Await(ctx, p.done); err != nil || p.sdk == nil {
-		return err
+	if p.sdk != nil {
+		if err := p.exporter.close(ctx); err != nil {
+			return err
+		}
 	}
-	return p.exporter.close(ctx)
+	return wake.Await(ctx, p.done)
 }
 
 // SDK returns the SDK that the provider built, or nil. Its processors are those of the late exports too.
@@ -173,7 +189,7 @@ func (p *Provider) SDK() *sdktrace.TracerProvider {
 	if p.sdk == nil {
 		return nil
 	}
-	return p.sdk.deciding
+	return p.sdk.live
 }
 
 // ForBridge returns the provider of the spans that Fermata makes itself, which are not captured.

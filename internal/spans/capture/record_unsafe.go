@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/hex"
 	"fmt"
-	"slices"
 	"time"
 	"unsafe"
 
@@ -18,14 +17,16 @@ import (
 )
 
 // finish is the provider's part of a span's End. panicked is nil unless a panic is unwinding through it.
-func (s *span) finish(options []trace.SpanEndOption, panicked any) {
-	now, p := clock.Now(), s.tracer.provider
-	var config trace.SpanConfig
+func (s *span) finish(now clock.Ticks, options []trace.SpanEndOption, panicked any) {
+	p := s.tracer.provider
+	var given time.Time
+	var withStack bool
 	if len(options) > 0 {
-		config = trace.NewSpanEndConfig(options...)
+		config := trace.NewSpanEndConfig(options...)
+		given, withStack = config.Timestamp(), config.StackTrace()
 	}
 	if panicked != nil && s.exportable && p.sdk.recordsPanics {
-		s.keepEvent(exceptionEvent(time.Now(), nil, panicked, fmt.Sprint(panicked), config.StackTrace()))
+		s.keepEvent(exceptionEvent(time.Now(), nil, panicked, fmt.Sprint(panicked), withStack))
 	}
 	s.mu.Lock()
 	if s.ended {
@@ -34,12 +35,12 @@ func (s *span) finish(options []trace.SpanEndOption, panicked any) {
 	}
 	s.ended, s.endedAt = true, now
 	start, end := s.began, now
-	if !config.Timestamp().IsZero() || s.details != nil && !s.details.start.IsZero() {
-		start, end = s.useGivenTimes(config.Timestamp())
+	if !given.IsZero() || s.details != nil && !s.details.start.IsZero() {
+		start, end = s.useGivenTimes(given)
 	}
 	s.mu.Unlock()
 
-	p.open.remove(s.place)
+	followed := p.open.remove(s.place)
 	if p.closed.Load() {
 		return
 	}
@@ -49,10 +50,10 @@ func (s *span) finish(options []trace.SpanEndOption, panicked any) {
 	if catalog.Span.Wants(end - start) {
 		fields := catalog.SpanFields{Name: s.name, Request: s.parent == nil, Scope: s.tracer.scope.Name, Goroutine: s.goroutine}
 		fields.RemoteParent = fields.Request && s.request.parent.IsRemote()
-		p.record((*spanContext)(s), start, end, fields, s.kind, s.parentID, s.status, s.attributes)
+		p.record((*spanContext)(s), start, end, &fields, trace.SpanKind(s.kind), s.parentID, s.status, s.attributes)
 	}
 	if s.parent == nil {
-		s.request.end(start, end)
+		s.request.end(start, end, followed)
 	} else if s.exportable && s.request.state.Load() == exported {
 		p.exporter.addLate(s)
 	}
@@ -61,6 +62,9 @@ func (s *span) finish(options []trace.SpanEndOption, panicked any) {
 // useGivenTimes completes the times of a span that was given either, and returns them as ticks. It needs s.mu.
 func (s *span) useGivenTimes(end time.Time) (startTicks, endTicks clock.Ticks) {
 	d, now := s.more(), time.Now()
+	if !s.tracer.provider.fakeTime {
+		now = now.Add(-clock.Current().Duration(clock.Now() - s.endedAt)) // the host's End has run since
+	}
 	if d.start.IsZero() {
 		d.start = now.Add(-clock.Current().Duration(s.endedAt - s.began))
 	}
@@ -79,8 +83,10 @@ func ticksAt(t, now time.Time, nowTicks clock.Ticks) clock.Ticks {
 
 var statuses = [...]string{codes.Error: catalog.StatusError, codes.Ok: catalog.StatusOK}
 
-// record emits the event of the span in ctx, on the goroutine that ends it. It fills in the rest of fields.
-func (p *Provider) record(ctx context.Context, start, end clock.Ticks, fields catalog.SpanFields, kind trace.SpanKind, parent trace.SpanID, status codes.Code, attributes []attribute.KeyValue) {
+// record emits the event of the span in ctx, on the goroutine that ends it. It fills in the fields that are not given.
+func (p *Provider) record(ctx context.Context, start, end clock.Ticks, given *catalog.SpanFields, kind trace.SpanKind, parent trace.SpanID, status codes.Code, attributes []attribute.KeyValue) {
+	fields := *given
+	fields.Name = recordedName(given.Name)
 	// Emit copies the texts, so they can be on the stack.
 	var parentText [2 * len(parent)]byte
 	if parent.IsValid() {
@@ -88,9 +94,9 @@ func (p *Provider) record(ctx context.Context, start, end clock.Ticks, fields ca
 	}
 	var buffer [256]byte
 	text := buffer[:0]
-	for i, a := range attributes {
-		if !p.safe.lacks(a) && !slices.ContainsFunc(attributes[i+1:], func(later attribute.KeyValue) bool { return later.Key == a.Key }) {
-			text = catalog.AppendAttribute(text, a)
+	for i := range attributes {
+		if key := attributes[i].Key; p.safe.has(key) && !hasKey(attributes[i+1:], key) {
+			text = catalog.AppendAttribute(text, attributes[i])
 		}
 	}
 	fields.Attributes = unsafe.String(unsafe.SliceData(text), len(text))
@@ -99,4 +105,13 @@ func (p *Provider) record(ctx context.Context, start, end clock.Ticks, fields ca
 	}
 	fields.Kind, fields.EndGoroutine = kind.String(), goroutine.ID()
 	catalog.Span.Emit(ctx, start, end, fields)
+}
+
+func hasKey(attributes []attribute.KeyValue, key attribute.Key) bool {
+	for i := range attributes {
+		if attributes[i].Key == key {
+			return true
+		}
+	}
+	return false
 }

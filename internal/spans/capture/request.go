@@ -1,24 +1,15 @@
 package capture
 
 import (
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
 
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/fermata-go/fermata/internal/event/catalog"
 	"github.com/fermata-go/fermata/internal/sys/clock"
-)
-
-const (
-	// maxSpans bounds what is exported of one request, at half of the SDK's default queue.
-	maxSpans = 1024
-	// freeSpans is how many any request may keep, and how many it takes from the allowance at a time.
-	freeSpans = 32
-	// sharedSpans is the allowance: at about 600 bytes for a span and its attributes, 40 MiB.
-	sharedSpans = 1 << 16
 )
 
 // The states of a request.
@@ -34,23 +25,15 @@ type request struct {
 	parent trace.SpanContext // the root's; invalid if it has none
 
 	failed, paused atomic.Bool
-	state          atomic.Uint32 // written under mu
+	state          atomic.Uint32             // written under mu
+	taken          atomic.Pointer[roomTaken] // nil until it needs the allowance
 
 	mu      sync.Mutex
 	latest  *span // of those that it keeps, but for the root
 	kept    int
-	omitted int        // spans that it had no room for
-	reason  string     // why it is exported
-	room    *roomTaken // nil until it needs the allowance
+	omitted int    // spans that it had no room for
+	reason  string // why it is exported
 }
-
-// roomTaken is a request's part of the allowance. It is apart from the request so that it outlives one that never ends.
-type roomTaken struct {
-	allowance *atomic.Int64
-	spans     atomic.Int64
-}
-
-func (r *roomTaken) giveBack() { r.allowance.Add(r.spans.Swap(0)) }
 
 // admit reports whether a span that the sampler dropped may yet be exported.
 func (r *request) admit(s *span) bool {
@@ -66,7 +49,7 @@ func (r *request) admit(s *span) bool {
 	switch state := r.state.Load(); {
 	case state == forgotten:
 		return false
-	case r.omitted > 0 || r.kept == maxSpans-1 || state == open && r.kept > 0 && r.kept%freeSpans == 0 && !r.takeRoom():
+	case r.omitted > 0 || r.kept == maxSpans-1 || state == open && r.kept > 0 && r.kept%freeSpans == 0 && !r.room().takeSpans():
 		r.omitted++ // and so are all later ones, which may be its children
 		if state == exported {
 			s.tracer.provider.exporter.spansLeftOut.Add(1)
@@ -79,25 +62,10 @@ func (r *request) admit(s *span) bool {
 	return true
 }
 
-// takeRoom needs r.mu.
-func (r *request) takeRoom() bool {
-	allowance := &r.root.tracer.provider.allowance
-	if allowance.Add(-freeSpans) < 0 {
-		allowance.Add(freeSpans)
-		return false
-	}
-	if r.room == nil {
-		r.room = &roomTaken{allowance: allowance}
-		runtime.AddCleanup(r, (*roomTaken).giveBack, r.room)
-	}
-	r.room.spans.Add(freeSpans)
-	return true
-}
-
-// end judges the request, whose root has just ended.
-func (r *request) end(start, end clock.Ticks) {
+// end judges the request, whose root has just ended. followed says that the recorder was told that it is overdue.
+func (r *request) end(start, end clock.Ticks, followed bool) {
 	root, p := &r.root, r.root.tracer.provider
-	name, length := requestKey{root.name, root.route()}, clock.Current().Duration(end-start)
+	name, length := root.key(), clock.Current().Duration(end-start)
 	usual, threshold := p.usual.observe(name, length)
 	var reason string
 	switch {
@@ -112,23 +80,30 @@ func (r *request) end(start, end clock.Ticks) {
 		r.settle(forgotten, "")
 		return
 	}
-	fields := catalog.NotableFields{Name: name.String(), Reason: reason, Usual: usual, Threshold: threshold}
+	fields := catalog.NotableFields{Name: name.recorded(), Reason: reason, Usual: usual, Threshold: threshold}
 	p.judge.notable.Add(1)
 	k := catalog.KindOf(fields.Name, reason, length)
 	fields.Exported = root.exportable && p.exporter.add(r, k)
 	if !fields.Exported {
 		r.settle(forgotten, "")
 	}
-	if fields.Exported || p.judge.admitToRecorder(k) {
+	if fields.Exported || followed || p.judge.admitToRecorder(k) {
 		catalog.Notable.Emit((*spanContext)(root), start, end, fields)
 	}
 }
 
-// route needs s.mu, until the span has ended.
-func (s *span) route() string {
-	for _, a := range slices.Backward(s.attributes) {
-		if a.Key == catalog.RouteKey {
-			return a.Value.AsString()
+// key needs s.mu, until the span has ended.
+func (s *span) key() requestKey {
+	if s.parent != nil {
+		return requestKey{name: bounded(s.name)}
+	}
+	return requestKey{bounded(s.name), bounded(routeIn(s.attributes))}
+}
+
+func routeIn(attributes []attribute.KeyValue) string {
+	for i := len(attributes) - 1; i >= 0; i-- {
+		if attributes[i].Key == catalog.RouteKey {
+			return attributes[i].Value.AsString()
 		}
 	}
 	return ""
@@ -160,12 +135,11 @@ func (r *request) settle(state uint32, reason string) (spans []*span, omitted in
 		s = next
 	}
 	r.latest = nil
-	if r.room != nil {
-		r.room.giveBack()
+	if state == forgotten {
+		r.giveRoomBack()
+		return nil, 0
 	}
-	if state == exported {
-		spans = append(spans, &r.root)
-		slices.Reverse(spans)
-	}
+	spans = append(spans, &r.root)
+	slices.Reverse(spans) // its room is given back once they have been exported
 	return spans, r.omitted
 }

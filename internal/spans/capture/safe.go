@@ -39,8 +39,8 @@ func newSafeSet(added []attribute.Key) safeSet {
 	return s
 }
 
-func (s *safeSet) lacks(a attribute.KeyValue) bool {
-	return !slices.Contains(s.byLength[len(a.Key)%len(s.byLength)], a.Key)
+func (s *safeSet) has(key attribute.Key) bool {
+	return slices.Contains(s.byLength[len(key)%len(s.byLength)], key)
 }
 
 // Resource returns the safe attributes of the host's resource.

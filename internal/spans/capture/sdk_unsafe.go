@@ -3,6 +3,7 @@ package capture
 import (
 	"context"
 	"encoding/binary"
+	"math"
 	"math/rand/v2"
 	"reflect"
 	"slices"
@@ -15,20 +16,22 @@ import (
 
 // An sdk is two of the SDK's providers, made from the host's options and so with the same processors.
 type sdk struct {
-	deciding *sdktrace.TracerProvider // just as the host asked for it
-	told     *sdktrace.TracerProvider // it gives a span the ids and the decision of its handoff
+	// live has the spans that the sampler keeps, and is the one that is shut down.
+	live *sdktrace.TracerProvider
+	// replaying samples every span. It allows each one attribute more, so that the mark displaces none of the host's.
+	replaying *sdktrace.TracerProvider
 
 	// The host's own, which the SDK does not hand out. With them, a span that is dropped never reaches the SDK.
-	// If they cannot be found, both are nil and deciding is asked for each span, which costs more.
+	// If they cannot be found, both are nil and live is asked for each span, which costs more.
 	sampler sdktrace.Sampler
 	ids     sdktrace.IDGenerator
 
-	limits        sdktrace.SpanLimits
-	recordsPanics bool
+	maxAttributes, maxEvents, maxLinks int
+	recordsPanics                      bool
 }
 
 // The names of the SDK's fields. They are variables so that tests can rename them.
-var samplerField, idsField = "sampler", "idGenerator"
+var samplerField, idsField, limitsField = "sampler", "idGenerator", "spanLimits"
 
 // field returns a private field of the SDK's provider, if it still has one of that name and type.
 func field[T any](provider *sdktrace.TracerProvider, name string) (value T, ok bool) {
@@ -40,21 +43,40 @@ func field[T any](provider *sdktrace.TracerProvider, name string) (value T, ok b
 }
 
 func newSDK(options []sdktrace.TracerProviderOption) *sdk {
-	s := &sdk{deciding: sdktrace.NewTracerProvider(options...), limits: sdktrace.NewSpanLimits()}
-	sampler, hasSampler := field[sdktrace.Sampler](s.deciding, samplerField)
-	ids, hasIDs := field[sdktrace.IDGenerator](s.deciding, idsField)
-	if hasSampler && hasIDs && rootsHaveNoFlags() {
-		s.sampler, s.ids = sampler, ids
-	} else {
+	build := func(more ...sdktrace.TracerProviderOption) *sdktrace.TracerProvider {
+		return sdktrace.NewTracerProvider(slices.Concat(options, more)...)
+	}
+	plain := build()
+	s := &sdk{live: plain, maxAttributes: math.MaxInt, maxEvents: math.MaxInt, maxLinks: math.MaxInt}
+	sampler, hasSampler := field[sdktrace.Sampler](plain, samplerField)
+	ids, hasIDs := field[sdktrace.IDGenerator](plain, idsField)
+	if !hasIDs {
 		ids = randomIDs{}
 	}
-	if limits, ok := field[sdktrace.SpanLimits](s.deciding, "spanLimits"); ok {
-		s.limits = limits
+	if hasSampler && hasIDs && rootsHaveNoFlags() {
+		s.sampler, s.ids = sampler, ids
+		s.live = build(told{sampler, ids}.options()...)
 	}
-	disabled, _ := field[bool](s.deciding, "panicRecordingDisabled")
+	replaying := told{sdktrace.AlwaysSample(), ids}.options()
+	if limits, ok := field[sdktrace.SpanLimits](plain, limitsField); ok {
+		s.maxAttributes, s.maxEvents, s.maxLinks = limitOf(limits.AttributeCountLimit), limitOf(limits.EventCountLimit), limitOf(limits.LinkCountLimit)
+		if s.maxAttributes < math.MaxInt {
+			limits.AttributeCountLimit++
+		}
+		replaying = append(replaying, sdktrace.WithRawSpanLimits(limits))
+	}
+	s.replaying = build(replaying...)
+	disabled, _ := field[bool](plain, "panicRecordingDisabled")
 	s.recordsPanics = !disabled
-	s.told = sdktrace.NewTracerProvider(slices.Concat(options, []sdktrace.TracerProviderOption{sdktrace.WithSampler(told{}), sdktrace.WithIDGenerator(told{ids})})...)
 	return s
+}
+
+// limitOf converts one of the SDK's limits, of which a negative one is none.
+func limitOf(limit int) int {
+	if limit < 0 {
+		return math.MaxInt
+	}
+	return limit
 }
 
 // rootsHaveNoFlags reports whether the SDK makes a span's flags as decide does. The specification
@@ -74,8 +96,15 @@ func resourceOf(provider trace.TracerProvider) *resource.Resource {
 	return resource.Default()
 }
 
-// told is the sampler and id generator that answer from a handoff. A span with none is sampled, with new ids.
-type told struct{ ids sdktrace.IDGenerator }
+// told is the sampler and id generator that answer from a handoff. For a span with none, they ask those in their fields.
+type told struct {
+	sampler sdktrace.Sampler
+	ids     sdktrace.IDGenerator
+}
+
+func (t told) options() []sdktrace.TracerProviderOption {
+	return []sdktrace.TracerProviderOption{sdktrace.WithSampler(t), sdktrace.WithIDGenerator(t)}
+}
 
 func decidedIn(ctx context.Context) *handoff {
 	if h := activeHandoff(ctx); h != nil && h.decided {
@@ -98,12 +127,12 @@ func (t told) NewSpanID(ctx context.Context, traceID trace.TraceID) trace.SpanID
 	return t.ids.NewSpanID(ctx, traceID)
 }
 
-func (told) ShouldSample(p sdktrace.SamplingParameters) sdktrace.SamplingResult {
+func (t told) ShouldSample(p sdktrace.SamplingParameters) sdktrace.SamplingResult {
 	if h := decidedIn(p.ParentContext); h != nil {
 		h.decided = false // a processor may start a span of its own in this context
 		return h.result
 	}
-	return sdktrace.AlwaysSample().ShouldSample(p)
+	return t.sampler.ShouldSample(p)
 }
 
 func (told) Description() string { return "Fermata" }

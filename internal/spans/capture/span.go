@@ -19,24 +19,23 @@ type span struct {
 	embedded.Span
 
 	// These do not change once Start has returned.
-	context         context.Context // that it was started in, or that the host's tracer returned
-	tracer          *tracer
-	request         *request
-	parent          *span      // the nearest of ours above it; nil for a request's root
-	inner           trace.Span // the host's; nil if the host has none
-	inContext       trace.Span // what its context gives
-	sc              trace.SpanContext
-	parentID        trace.SpanID
-	kind            trace.SpanKind
-	began           clock.Ticks
-	goroutine       uint64
-	place           place
-	startAttributes int
-	exportable      bool // it keeps all that it is told, and not only what is safe to record
+	context    context.Context // that it was started in, or that the host's tracer returned
+	tracer     *tracer
+	request    *request
+	parent     *span      // the nearest of ours above it; nil for a request's root
+	inner      trace.Span // the host's; nil if the host has none
+	inContext  trace.Span // what its context gives
+	sc         trace.SpanContext
+	parentID   trace.SpanID
+	began      clock.Ticks
+	goroutine  uint64
+	place      place
+	kind       uint8 // a trace.SpanKind
+	exportable bool  // it keeps all that it is told, and not only what is safe to record
 
 	next *span // the one before it in its request; guarded by the request's lock
 
-	mu         sync.Mutex // guards the rest, which does not change once ended is set
+	mu         sync.Mutex // guards the rest, which but for queued does not change once ended is set
 	ended      bool
 	queued     bool
 	status     codes.Code
@@ -44,6 +43,9 @@ type span struct {
 	attributes []attribute.KeyValue // in the order given, with any repeats
 	endedAt    clock.Ticks
 	details    *details // nil for most
+
+	startAttributes int32 // how many of them it was started with
+	bytes           int32 // about what it keeps for export: see grow
 }
 
 // SpanContext implements [trace.Span].
@@ -67,8 +69,10 @@ func (s *span) SetName(name string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.ended {
+		longer := len(name) - len(s.name)
 		s.name = name
-		s.tracer.provider.open.rename(s.place, name)
+		s.tracer.provider.open.rename(s.place, s.key())
+		s.grow(longer)
 	}
 }
 
@@ -84,7 +88,10 @@ func (s *span) SetStatus(code codes.Code, description string) {
 	}
 	s.status = code
 	if s.exportable && code == codes.Error {
-		s.more().description = description
+		d := s.more()
+		longer := len(description) - len(d.description)
+		d.description = description
+		s.grow(longer)
 	}
 }
 
@@ -97,6 +104,9 @@ func (s *span) SetAttributes(attributes ...attribute.KeyValue) {
 	defer s.mu.Unlock()
 	if !s.ended {
 		s.addAttributes(attributes)
+		if s.parent == nil && routeIn(attributes) != "" {
+			s.tracer.provider.open.rename(s.place, s.key())
+		}
 	}
 }
 
@@ -134,19 +144,20 @@ func (s *span) AddLink(link trace.Link) {
 
 // End implements [trace.Span]. As the SDK's does, a deferred one notices a panic, and lets it go on.
 func (s *span) End(options ...trace.SpanEndOption) {
-	panicked := recover()
-	if panicked == nil {
+	panicked, now := recover(), clock.Now()
+	if panicked != nil {
+		s.finish(now, options, panicked)
 		if s.inner != nil {
-			s.inner.End(options...)
+			defer s.inner.End(options...) // so that it notices the panic too
 		}
-		s.finish(options, nil)
+		panic(panicked)
+	}
+	if s.inner == nil {
+		s.finish(now, options, nil)
 		return
 	}
-	s.finish(options, panicked)
-	if s.inner != nil {
-		defer s.inner.End(options...) // so that it notices the panic too
-	}
-	panic(panicked)
+	defer s.finish(now, options, nil) // even if a processor panics
+	s.inner.End(options...)
 }
 
 // NotePause is called by [catalog.NotePause].
@@ -165,15 +176,15 @@ type readable = sdktrace.ReadOnlySpan
 // SpanContext implements [trace.Span].
 func (s *readableSpan) SpanContext() trace.SpanContext { return s.sc }
 
-// A localSpan is what the context holds when the host has no provider. Without Fermata such a span
-// has its parent's ids, or none, and that is what propagators must go on sending. A root shows its
-// trace id, for logs, but no span id, so it is not valid and nothing is sent.
+// A localSpan is what the host is given when it has no provider. Without Fermata such a span has the
+// ids in its context, even as a new root, and those are what propagators must go on sending. With none
+// it shows its trace id, for logs, but no span id, so it is not valid and nothing is sent.
 type localSpan struct{ *span }
 
 // SpanContext implements [trace.Span].
 func (s localSpan) SpanContext() trace.SpanContext {
-	if s.request.parent.IsValid() {
-		return s.request.parent
+	if incoming := trace.SpanContextFromContext(s.request.root.context); incoming.IsValid() {
+		return incoming
 	}
 	return trace.SpanContext{}.WithTraceID(s.sc.TraceID())
 }

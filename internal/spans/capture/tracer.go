@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/instrumentation"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
@@ -17,18 +18,18 @@ import (
 
 type tracer struct {
 	embedded.Tracer
-	provider *Provider
-	scope    instrumentation.Scope
-	ofHost   atomic.Pointer[hostTracer]
-	told     atomic.Pointer[trace.Tracer]
+	provider  *Provider
+	scope     instrumentation.Scope
+	ofHost    atomic.Pointer[hostTracer]
+	replaying atomic.Pointer[trace.Tracer]
 }
 
-// toldTracer returns the tracer's counterpart in the SDK that is told its decisions.
-func (t *tracer) toldTracer() trace.Tracer {
-	if t.told.Load() == nil {
-		t.told.Store(new(t.counterpart(t.provider.sdk.told)))
+// replayingTracer returns the tracer's counterpart in the SDK that replays.
+func (t *tracer) replayingTracer() trace.Tracer {
+	if t.replaying.Load() == nil {
+		t.replaying.Store(new(t.counterpart(t.provider.sdk.replaying)))
 	}
-	return *t.told.Load()
+	return *t.replaying.Load()
 }
 
 // Start implements [trace.Tracer].
@@ -38,8 +39,8 @@ func (t *tracer) Start(ctx context.Context, name string, options ...trace.SpanSt
 	}
 	p := t.provider
 	h := p.currentHost()
-	if p.closed.Load() || p.comesBack(ctx, h) {
-		return t.startUncaptured(ctx, name, options)
+	if p.closed.Load() || h.comesBack(ctx, name) || p.followed.Load().comesBack(ctx, name) {
+		return t.startUncaptured(ctx, h, name, options)
 	}
 	config := trace.NewSpanStartConfig(options...)
 	var parent trace.SpanContext
@@ -48,26 +49,29 @@ func (t *tracer) Start(ctx context.Context, name string, options ...trace.SpanSt
 		parent, ownParent = parentIn(ctx)
 	}
 	s := t.newSpan(ctx, name, parent, ownParent)
-	s.kind, s.attributes = trace.ValidateSpanKind(config.SpanKind()), config.Attributes()
+	s.kind, s.attributes = uint8(trace.ValidateSpanKind(config.SpanKind())), config.Attributes()
 	switch {
 	case h.provider == nil:
-		s.sc = newIDs(ctx, randomIDs{}, parent).WithTraceState(parent.TraceState())
-		s.inContext = localSpan{s}
+		s.makeLocal(parent)
 	case p.sdk != nil && p.sdk.sampler != nil:
 		s.decide(parent, &config, options)
 	default:
-		s.startInHost(new(handoff), t.tracerOf(h), options)
+		handoff := &handoff{to: h}
+		s.startInHost(handoff, options)
 		s.sc = s.inner.SpanContext()
-		if !s.sc.IsValid() || s.sc.SpanID() == parent.SpanID() { // the host's provider does nothing
-			s.sc = newIDs(ctx, randomIDs{}, parent).WithTraceState(parent.TraceState())
-			s.inContext = localSpan{s}
+		if !s.sc.IsValid() || s.sc.SpanID() == trace.SpanContextFromContext(handoff).SpanID() { // the host's provider does nothing
+			s.makeLocal(parent)
 		}
 	}
 	s.begin(&config)
-	if _, local := s.inContext.(localSpan); local {
-		return (*spanContext)(s), s
-	}
 	return (*spanContext)(s), s.inContext
+}
+
+// makeLocal gives ids to a span that the host gives none.
+func (s *span) makeLocal(parent trace.SpanContext) {
+	traceID, spanID := newIDs(s.context, randomIDs{}, parent.TraceID())
+	s.sc = trace.NewSpanContext(trace.SpanContextConfig{TraceID: traceID, SpanID: spanID, TraceFlags: parent.TraceFlags(), TraceState: parent.TraceState()})
+	s.inContext = localSpan{s}
 }
 
 // parentIn returns the span in ctx. own is that span if it is ours, or else the nearest of ours in its trace, or nil.
@@ -100,15 +104,12 @@ func (t *tracer) newSpan(ctx context.Context, name string, parent trace.SpanCont
 	return s
 }
 
-// newIDs returns the context of a new span, with its parent's flags.
-func newIDs(ctx context.Context, ids sdktrace.IDGenerator, parent trace.SpanContext) trace.SpanContext {
-	c := trace.SpanContextConfig{TraceID: parent.TraceID(), TraceFlags: parent.TraceFlags()}
-	if c.TraceID.IsValid() {
-		c.SpanID = ids.NewSpanID(ctx, c.TraceID)
-	} else {
-		c.TraceID, c.SpanID = ids.NewIDs(ctx)
+// newIDs returns the ids of a new span in a trace, or in a new trace if that is not valid.
+func newIDs(ctx context.Context, ids sdktrace.IDGenerator, in trace.TraceID) (trace.TraceID, trace.SpanID) {
+	if in.IsValid() {
+		return in, ids.NewSpanID(ctx, in)
 	}
-	return trace.NewSpanContext(c)
+	return ids.NewIDs(ctx)
 }
 
 // decide asks the host's id generator and sampler, as the SDK does, and starts the SDK's span unless it is dropped.
@@ -117,29 +118,29 @@ func (s *span) decide(parent trace.SpanContext, config *trace.SpanConfig, option
 	if config.NewRoot() {
 		ctx = trace.ContextWithSpanContext(ctx, parent)
 	}
-	ids := newIDs(ctx, sdk.ids, parent)
+	traceID, spanID := newIDs(ctx, sdk.ids, parent.TraceID())
 	result := sdk.sampler.ShouldSample(sdktrace.SamplingParameters{
-		ParentContext: ctx, TraceID: ids.TraceID(), Name: s.name, Kind: config.SpanKind(), Attributes: config.Attributes(), Links: config.Links(),
+		ParentContext: ctx, TraceID: traceID, Name: s.name, Kind: config.SpanKind(), Attributes: config.Attributes(), Links: config.Links(),
 	})
 	s.sc = trace.NewSpanContext(trace.SpanContextConfig{
-		TraceID: ids.TraceID(), SpanID: ids.SpanID(), TraceState: result.Tracestate,
+		TraceID: traceID, SpanID: spanID, TraceState: result.Tracestate,
 		TraceFlags: parent.TraceFlags().WithSampled(result.Decision == sdktrace.RecordAndSample),
 	})
 	if len(result.Attributes) > 0 {
 		s.attributes = slices.Concat(result.Attributes, s.attributes)
 	}
 	if result.Decision != sdktrace.Drop {
-		s.startInHost(&handoff{decided: true, ids: s.sc, result: result}, s.tracer.toldTracer(), options)
+		s.startInHost(&handoff{to: s.tracer.provider.given, decided: true, ids: s.sc, result: result}, options)
 	}
 }
 
 // startInHost starts the host's own span, to which s then passes on all that it is told.
-func (s *span) startInHost(h *handoff, tracer trace.Tracer, options []trace.SpanStartOption) {
-	h.Context, h.from = s.context, s.tracer.provider
+func (s *span) startInHost(h *handoff, options []trace.SpanStartOption) {
+	h.Context = s.context
 	if s.parent != nil && s.parent.sc.SpanID() == s.parentID {
 		h.parent = s.parent.inner
 	}
-	s.context, s.inner = h.start(tracer, s.name, options)
+	s.context, s.inner = h.start(s.tracer.tracerOf(h.to), s.name, options)
 	if readable, ok := s.inner.(sdktrace.ReadWriteSpan); ok {
 		s.inContext = &readableSpan{s, readable}
 	}
@@ -150,15 +151,19 @@ func (s *span) begin(config *trace.SpanConfig) {
 	p := s.tracer.provider
 	s.exportable = p.sdk != nil && !s.sc.IsSampled() && s.request.admit(s)
 	if !s.exportable {
-		s.attributes = slices.DeleteFunc(s.attributes, p.safe.lacks)
-	} else if links := config.Links(); len(links) > 0 {
-		s.more().links = slices.Clip(links)
+		s.attributes = slices.DeleteFunc(s.attributes, func(a attribute.KeyValue) bool { return !p.safe.has(a.Key) })
 	}
-	s.startAttributes = len(s.attributes)
+	s.startAttributes = int32(len(s.attributes))
 	if given := config.Timestamp(); !given.IsZero() {
 		s.more().start = given
 	} else if p.fakeTime {
 		s.more().start = time.Now()
 	}
 	s.place = p.open.add(s)
+	if s.exportable {
+		s.grow(len(s.name) + sizeOf(s.attributes))
+		for _, link := range config.Links() {
+			s.keepLink(link)
+		}
+	}
 }

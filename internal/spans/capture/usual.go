@@ -18,6 +18,7 @@ import (
 // After learningSamples a threshold at most doubles in each riseTime, so that the requests of an
 // incident stay slow for its first minutes. It also rises at that rate while over one request in
 // tailShare is slow, so that a name with two usual lengths, such as a long poll's, is not slow for ever.
+// It falls again only as far as the lengths that are remembered allow.
 const (
 	slowFactor     = 4
 	slowFloor      = 20 * time.Millisecond
@@ -40,7 +41,8 @@ const (
 // A requestKey is what a request's name is made of, without the allocation of making it.
 type requestKey struct{ name, route string }
 
-func (k requestKey) String() string { return catalog.RequestName(k.name, k.route) }
+// recorded returns the name as a recording holds it.
+func (k requestKey) recorded() string { return catalog.RequestName(recordedName(k.name), k.route) }
 
 // usualTimes learns how long the requests of each name take.
 type usualTimes struct {
@@ -103,7 +105,7 @@ func (u *usualTimes) observe(key requestKey, length time.Duration) (median, thre
 	}
 	median, threshold = u.lookUp(t)
 	if t.mu.TryLock() { // a name that is busy enough to be locked can spare a sample
-		t.learn(length, length >= threshold, time.Duration(u.now.Load()))
+		t.learn(length, time.Duration(u.now.Load()))
 		t.mu.Unlock()
 	}
 	return median, threshold
@@ -117,7 +119,7 @@ func (u *usualTimes) names() map[requestKey]*usualTime {
 }
 
 func (u *usualTimes) add(key requestKey) *usualTime {
-	if len(u.names()) < maxNames && len(key.name)+len(key.route) <= 1<<10 {
+	if len(u.names()) < maxNames {
 		u.adding.Lock()
 		defer u.adding.Unlock()
 		if t := u.find(key); t != nil {
@@ -153,11 +155,11 @@ func (u *usualTimes) advance(now time.Duration) {
 }
 
 // learn needs t.mu.
-func (t *usualTime) learn(length time.Duration, slow bool, now time.Duration) {
+func (t *usualTime) learn(length time.Duration, now time.Duration) {
 	t.counts[bucketOf(length)]++
 	t.samples++
 	t.period++
-	if slow {
+	if length >= max(t.base, t.tail) {
 		t.slowOnes++
 	}
 	due := t.samples <= learningSamples || t.samples%256 == 0 || now != t.seen
@@ -165,7 +167,7 @@ func (t *usualTime) learn(length time.Duration, slow bool, now time.Duration) {
 	if !due || t.samples < minSamples {
 		return
 	}
-	median := t.findMedian()
+	median := middleOf(t.bucketAt(0.5))
 	wanted := max(slowFloor, slowFactor*median)
 	if t.samples <= learningSamples {
 		t.base, t.since, t.period, t.slowOnes = wanted, now, 0, 0
@@ -185,7 +187,8 @@ func (t *usualTime) adapt(wanted, elapsed time.Duration) {
 	if t.slowOnes*tailShare > t.period {
 		t.tail = scaled(max(t.base, t.tail), factor)
 	} else {
-		t.tail = scaled(t.tail, 1/factor)
+		needed := middleOf(t.bucketAt(1-1.0/tailShare) + 1)
+		t.tail = max(scaled(t.tail, 1/factor), min(t.tail, needed))
 	}
 	t.base = min(wanted, scaled(t.base, factor))
 	kept := float64(math.Exp2(-min(elapsed, halfLife).Seconds() / halfLife.Seconds()))
@@ -194,16 +197,16 @@ func (t *usualTime) adapt(wanted, elapsed time.Duration) {
 	}
 }
 
-// findMedian needs t.mu.
-func (t *usualTime) findMedian() time.Duration {
+// bucketAt returns the bucket that so great a share of the lengths are in or below. It needs t.mu.
+func (t *usualTime) bucketAt(share float64) int {
 	var total, below float64
 	for _, n := range t.counts {
 		total += n
 	}
 	for bucket, n := range t.counts {
 		below += n
-		if below >= total/2 {
-			return middleOf(bucket)
+		if below >= total*share {
+			return bucket
 		}
 	}
 	return 0
