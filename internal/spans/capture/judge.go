@@ -13,7 +13,7 @@ import (
 const (
 	// recordedPerSecond is how many requests that are not exported the recorder is asked to keep.
 	recordedPerSecond = 512
-	// maxKinds bounds the kinds that are counted in one second. Further ones count as common.
+	// maxKinds bounds the kinds that are counted in one second. Further ones are ranked by their reason.
 	maxKinds = 4096
 )
 
@@ -66,7 +66,7 @@ func (j *judge) rank(k kind) spans.Rank {
 		}
 		j.counts, j.second = map[kind]int{}, now
 	}
-	return j.commonness(kind{Reason: k.Reason, Magnitude: anyMagnitude})/8 + j.commonness(k)*3/8
+	return j.commonness(kind{Reason: k.Reason, Magnitude: anyMagnitude})*5/16 + j.commonness(k)*3/16
 }
 
 // anyMagnitude is in the kind that counts all the requests with one reason.
@@ -75,9 +75,8 @@ const anyMagnitude = -1
 // commonness counts a request of a kind, and returns from 0 for the first lately to 1 from the 128th. It needs j.mu.
 func (j *judge) commonness(k kind) spans.Rank {
 	seen := j.counts[k] + j.earlier[k]
-	if j.counts[k] == 0 && len(j.counts) >= maxKinds && k.Magnitude != anyMagnitude {
-		return 1
+	if j.counts[k] > 0 || len(j.counts) < maxKinds || k.Magnitude == anyMagnitude {
+		j.counts[k]++
 	}
-	j.counts[k]++
 	return min(spans.Rank(bits.Len(uint(seen)))/8, 1)
 }

@@ -127,8 +127,8 @@ func (e *openSpan) spanContext() trace.SpanContext {
 // reportOverdue emits an event for each request that has become slow without ending. One that is given
 // its name or its route only at its end may yet prove ordinary. The event is emitted with the entry's
 // lock, so it comes before the one of the request's end.
-func (p *Provider) reportOverdue(now clock.Ticks) {
-	scale := clock.Current()
+func (p *Provider) reportOverdue() {
+	now, scale := clock.Now(), clock.Current()
 	p.open.each(func(e *openSpan) {
 		age := scale.Duration(now - e.began)
 		if !e.request || e.overdue || age < minOverdue {

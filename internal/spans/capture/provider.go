@@ -119,7 +119,7 @@ func (p *Provider) run() {
 		select {
 		case <-ticker.C:
 			p.usual.advance(time.Since(began))
-			p.reportOverdue(clock.Now())
+			p.reportOverdue()
 			p.currentHost() // so that a global provider that was set since is noticed without a span of ours
 		case <-p.closing:
 			return
