@@ -43,10 +43,10 @@ func recordings(t *testing.T, f *fermata.Fermata, dir string) map[string][]byte 
 }
 
 func TestASlowRequestOutlastsTheRingAndTheFiles(t *testing.T) {
-	dir, requests := t.TempDir(), 40_000
+	dir, requests, failsEach := t.TempDir(), 40_000, 20
 	options := []recording.Option{recording.WithDir(dir), recording.WithMaxBytes(1 << 20), recording.WithDirLimit(1 << 20)}
 	if *full {
-		requests, options = 5000*600, options[:1]
+		requests, failsEach, options = 5000*600, 100, options[:1]
 	}
 	f := start(t, fermata.WithSlow(time.Minute), fermata.WithRecording(options...), fermata.WithSDK(never), fermata.WithExportBudget(1<<20))
 	tracer := otel.Tracer("")
@@ -64,8 +64,8 @@ func TestASlowRequestOutlastsTheRingAndTheFiles(t *testing.T) {
 	slow := serve("get", codes.Unset, trace.WithTimestamp(time.Now().Add(-2*time.Minute)))
 	require.NoError(t, f.Flush(t.Context()))
 	for i := range requests {
-		if i%100 == 0 {
-			serve(fmt.Sprint("GET /", i/100%10_000), codes.Error)
+		if i%failsEach == 0 {
+			serve(fmt.Sprint("GET /", i/failsEach%10_000), codes.Error)
 		} else {
 			serve("get", codes.Unset)
 		}
