@@ -14,6 +14,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/fermata-go/fermata"
 	"github.com/fermata-go/fermata/internal/test/testutil"
@@ -123,4 +124,28 @@ func TestShutdownAfterASignalExportsAllAndClosesOnce(t *testing.T) {
 	assert.ElementsMatch(t, []string{"request", "test.lookup"}, names(e.GetSpans().Snapshots()))
 	require.NoError(t, f.Shutdown(t.Context()))
 	assert.Equal(t, 1, e.shutdowns)
+}
+
+// A stuckOnReplays is a processor that waits when it is given a span that is exported after all.
+type stuckOnReplays struct {
+	*tracetest.SpanRecorder
+	release chan struct{}
+}
+
+func (p stuckOnReplays) OnEnd(s sdktrace.ReadOnlySpan) {
+	if s.Name() != "sampled" {
+		<-p.release
+	}
+}
+
+func TestAReplayThatHangsLeavesTheSDKTimeToSendWhatWasSampled(t *testing.T) {
+	e, stuck := newExporter(func() {}), stuckOnReplays{tracetest.NewSpanRecorder(), make(chan struct{})}
+	defer close(stuck.release)
+	f := start(t, fermata.WithSDK(sdktrace.WithSpanProcessor(stuck), sdktrace.WithBatcher(e), sdktrace.WithSampler(sdktrace.ParentBased(sdktrace.NeverSample()))))
+	caller := trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{1}, TraceFlags: trace.FlagsSampled})
+	_, span := otel.Tracer("").Start(trace.ContextWithRemoteSpanContext(t.Context(), caller), "sampled")
+	span.End()
+	failRequest("dropped")
+	require.Error(t, f.Shutdown(testutil.Within(t, 2*time.Second)))
+	assert.Equal(t, []string{"sampled"}, names(e.GetSpans().Snapshots()))
 }
