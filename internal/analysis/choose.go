@@ -53,7 +53,7 @@ func (f *family) usual() time.Duration {
 }
 
 // take empties the families' lists. It returns their requests, and those to explain: the slow ones,
-// a few of each name that always takes long, and the longest if there are no others.
+// a few of each name that always takes long, and the worst of the rest if none is slow.
 func (f families) take(isNotable func(*subject) bool) (all, chosen []*subject) {
 	for _, name := range slices.Sorted(maps.Keys(f)) {
 		usual := f[name].usual()
@@ -66,8 +66,10 @@ func (f families) take(isNotable func(*subject) bool) (all, chosen []*subject) {
 		f[name].longest = top[*subject]{limit: maxOfName, size: lengthOf}
 	}
 	byExcess := func(a, b *subject) int { return cmp.Compare(b.excess(), a.excess()) }
-	if len(chosen) == 0 && len(all) > 0 {
-		return all, []*subject{slices.MinFunc(all, byExcess)}
+	if rest := slices.DeleteFunc(slices.Clone(all), func(s *subject) bool { return s.length() >= longRequest }); len(rest) > 0 && !slices.ContainsFunc(chosen, isServedSlowly) {
+		if worst := slices.MinFunc(rest, byExcess); !slices.Contains(chosen, worst) {
+			chosen = append(chosen, worst)
+		}
 	}
 	if len(chosen) <= maxSubjects {
 		return all, chosen
@@ -80,6 +82,8 @@ func (f families) take(isNotable func(*subject) bool) (all, chosen []*subject) {
 	}
 	return all, worst
 }
+
+func isServedSlowly(s *subject) bool { return s.served && s.isSlow() }
 
 // A chooser finds the subjects of a question.
 type chooser struct {

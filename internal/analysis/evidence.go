@@ -268,7 +268,7 @@ func (g *gatherer) addSpan(r event.Record, traced bool) {
 	if !traced || f.Goroutine == 0 || !f.Request && len(owners) == 0 && r.Duration() < minSpan {
 		return
 	}
-	span, id := critical.Span{Name: g.texts.copy(spanLabel(&f)), ID: r.SpanContext().SpanID(), Request: f.Request}, timeline.GoID(f.Goroutine)
+	span, id := critical.Span{Name: g.texts.copy(spanLabel(&f)), ID: r.SpanContext().SpanID(), Request: f.Request && !isCall(&f)}, timeline.GoID(f.Goroutine)
 	span.Start, span.End = r.UnixNano()
 	if len(owners) > 0 || r.Duration() >= minSpan && run.spanCount < maxSpans {
 		run.spans[id], run.spanCount = append(run.spans[id], span), run.spanCount+1

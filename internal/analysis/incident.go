@@ -22,9 +22,10 @@ type Incident struct {
 
 const (
 	maxIncidentNames = 5
-	// routineRank is where requests are listed that may be meant to take long, such as long polls and
-	// background jobs: after any incident that cost more, and before the machine's noise.
-	routineRank = 150 * time.Millisecond
+	// routineRank is where requests are listed that may be meant to take long, such as long polls: after any
+	// incident that cost more, and before the machine's noise. A service's background jobs are not listed.
+	routineRank  = 150 * time.Millisecond
+	allClearRank = time.Duration(1)
 )
 
 // isRoutine reports whether nothing says that the request should have been faster.
@@ -39,7 +40,7 @@ func (e *Explanation) isRoutine() bool {
 	return !s.served && e.Verdict.Cause != Lock && e.Verdict.Cause != Pool
 }
 
-func (i *Incident) add(e *Explanation) {
+func (i *Incident) add(e *Explanation, othersAreServed bool) {
 	s, end := e.subject, e.Start.Add(e.Length)
 	if len(i.members) == 0 || e.Start.Before(i.From) {
 		i.From = e.Start
@@ -54,6 +55,8 @@ func (i *Incident) add(e *Explanation) {
 	i.members, i.Requests, i.Cost, i.Estimated = append(i.members, e), i.Requests+1+s.unseen, i.Cost+cost, i.Estimated || s.unseen > 0
 	switch {
 	case e.Verdict.Cause == NothingWrong:
+		i.rank = allClearRank
+	case e.isRoutine() && !s.served && othersAreServed:
 	case e.isRoutine():
 		i.rank = max(i.rank, min(routineRank, e.Length))
 	default:
@@ -86,6 +89,7 @@ func (i *Incident) example() *Explanation {
 func chooseIncidents(all []*Explanation, q *Question) (chosen []Explanation) {
 	all = slices.DeleteFunc(all, func(e *Explanation) bool { return e.subject.typical || e.subject.companion })
 	slices.SortStableFunc(all, func(a, b *Explanation) int { return cmp.Or(a.Start.Compare(b.Start), cmp.Compare(b.Length, a.Length)) })
+	served := slices.ContainsFunc(all, func(e *Explanation) bool { return e.subject.served })
 	var incidents []*Incident
 	var rest []*Explanation
 	byKey, counted := map[string]*Incident{}, map[[2]string]bool{}
@@ -101,14 +105,14 @@ func chooseIncidents(all []*Explanation, q *Question) (chosen []Explanation) {
 		// A request that waited for another service's is the same request.
 		if once := [2]string{e.key, string(e.Trace[:])}; e.Trace == (TraceID{}) || !counted[once] {
 			counted[once] = true
-			byKey[e.key].add(e)
+			byKey[e.key].add(e, served)
 		} else {
 			byKey[e.key].members = append(byKey[e.key].members, e)
 		}
 	}
 	slices.SortStableFunc(incidents, func(a, b *Incident) int { return cmp.Or(cmp.Compare(b.rank, a.rank), cmp.Compare(b.Cost, a.Cost)) })
 	for i, incident := range incidents[:min(len(incidents), q.Top)] {
-		if e := *incident.example(); e.Verdict.Cause != NothingWrong {
+		if e := *incident.example(); e.Verdict.Cause != NothingWrong && (incident.rank > 0 || i == 0) {
 			e.Incident = incident
 			chosen = append(chosen, e)
 		} else if i == 0 {

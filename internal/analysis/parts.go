@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"go.opentelemetry.io/otel/trace"
-
 	"github.com/fermata-go/fermata/internal/analysis/timeline"
 	"github.com/fermata-go/fermata/internal/event"
 	"github.com/fermata-go/fermata/internal/event/catalog"
@@ -152,7 +150,7 @@ func (s *splitter) add(r event.Record) {
 		f := catalog.Span.Decode(r)
 		p := Part{Kind: InSpan, What: spanLabel(&f)}
 		s.claim(start, end, p)
-		if f.Kind == trace.SpanKindClient.String() || f.Kind == trace.SpanKindProducer.String() {
+		if isCall(&f) {
 			s.part(p).calls++
 			s.part(p).span = r.SpanContext().SpanID()
 		}

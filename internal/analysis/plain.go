@@ -173,8 +173,7 @@ func (p *plainTrace) findWaits(t *timeline.Timeline) {
 			primitive := t.PrimitiveOf(s)
 			heldUp := primitive.IsLock() || primitive.IsPool() || primitive == timeline.WaitGroup || primitive == timeline.Send || hadAsked(t, g, i)
 			if s.State == timeline.Waiting && s.Other != 0 && heldUp || s.State == timeline.Runnable && during.Length() >= int64(slowFloor) {
-				name, _ := t.Describe(at, 0)
-				p.offer(waitSubject, name, during, g.ID, g.ID)
+				p.offer(waitSubject, timeline.Describe(at.Frames[at.Named[0]]), during, g.ID, g.ID)
 			}
 		}
 	}

@@ -131,3 +131,8 @@ func spanLabel(f *catalog.SpanFields) string {
 	}
 	return label
 }
+
+// isCall reports whether a span is that of a call of another service.
+func isCall(f *catalog.SpanFields) bool {
+	return f.Kind == trace.SpanKindClient.String() || f.Kind == trace.SpanKindProducer.String()
+}

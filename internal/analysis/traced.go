@@ -191,7 +191,7 @@ func (s *subject) explainPath(p *critical.Process, q *Question) *Explanation {
 		if f.Kind == critical.Declared {
 			declared = f.Intervals()
 		} else {
-			reasons = append(reasons, (wording{p}).reason(f))
+			reasons = append(reasons, (wording{Process: p}).reason(f))
 		}
 	}
 	stops := []Stop{}

@@ -3,6 +3,7 @@ package analysis
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,35 +14,54 @@ import (
 )
 
 // A wording puts the findings of a critical path into words.
-type wording struct{ *critical.Process }
+type wording struct {
+	*critical.Process
+	named []stack.Frame // earlier in the sentence
+}
 
 // manyCalls is how many calls of one name are themselves the cause.
 const manyCalls = 5
 
-// place returns such as "query (db.go:12), called from loadItems (items.go:40)", or "".
+// chain returns the frames to name for a place, and how many of them it takes to tell it from others.
+func (w wording) chain(p critical.Place) ([]stack.Frame, int) {
+	if !p.Known() {
+		return nil, 0
+	}
+	return w.Chain(p.Stack, p.Named)
+}
+
+// place returns such as "query (db.go:12) under loadItems (items.go:40)", or "". It ends at a function that has been named.
 func (w wording) place(p critical.Place) string {
-	if !p.Known() {
-		return ""
+	chain, _ := w.chain(p)
+	var names []string
+	for i, f := range chain {
+		if i > 0 && slices.ContainsFunc(w.named, func(named stack.Frame) bool { return named.Function == f.Function }) {
+			break
+		}
+		names = append(names, timeline.Describe(f))
 	}
-	place, callers := w.Describe(p.Stack, p.Named)
-	if len(callers) > 0 {
-		place += ", called from " + strings.Join(callers, " from ")
-	}
-	return place
+	return strings.Join(names, " under ")
 }
 
-// name returns a place without its callers, or "".
+// name returns the one function that stands for a place: the innermost that is not shared by many callers. It returns "" if there is none.
 func (w wording) name(p critical.Place) string {
-	if !p.Known() {
+	chain, specific := w.chain(p)
+	if specific == 0 {
 		return ""
 	}
-	place, _ := w.Describe(p.Stack, p.Named)
-	return place
+	if last := chain[specific-1]; specific > 1 && timeline.IsClosure(last.Function) {
+		specific--
+	}
+	return timeline.Describe(chain[specific-1])
 }
 
-// identity returns a place's function and its caller, which do not change from one line or build to the next.
-func identity(p critical.Place) string {
-	return p.Function() + " " + critical.Place{Stack: p.Stack, Named: p.Named + 1}.Function()
+// identity returns what tells a place from others, and does not change from one line or build to the next.
+func (w wording) identity(p critical.Place) (key string) {
+	chain, specific := w.chain(p)
+	for _, f := range chain[:specific] {
+		key += " " + f.Function
+	}
+	return key
 }
 
 // call returns the library's function that the program called at a place, or "".
@@ -103,15 +123,15 @@ func (w wording) ofGoroutine(f *critical.Finding) reason {
 		return w.ofContention(f)
 	}
 	place, name, library := w.place(f.Place), cmp.Or(w.name(f.Place), "that code"), call(f.Place)
-	r := reason{key: fmt.Sprint(f.Kind, identity(f.Place))}
+	r := reason{key: fmt.Sprint(f.Kind, w.identity(f.Place))}
 	var span, inSpan string
 	if f.Span != nil {
 		span, r.call = f.Span.Name, f.Span.ID
 		inSpan = ", within " + span
 	}
 	in := with(" in ", place)
-	if library != "" {
-		in = " in " + library + " from " + place
+	if library != "" && (span == "" || f.Kind != critical.Network && f.Kind != critical.GivenUp) {
+		in = " in " + library + ", called by " + place
 	}
 	switch f.Kind {
 	case critical.Computing:
@@ -122,7 +142,7 @@ func (w wording) ofGoroutine(f *critical.Finding) reason {
 			r.next = "Record with the preset profile, whose CPU samples say where."
 		}
 	case critical.Sleeping:
-		r.Kind, r.cause, r.text = Sleeping, Sleep, "waiting for a timer"+times(f.Waits)+in+inSpan
+		r.Kind, r.cause, r.text = Sleeping, Sleep, "waiting for a timer"+in+inSpan
 		if f.Primitive == timeline.Sleep {
 			r.text = "sleeping" + times(f.Waits) + with(" in ", place) + inSpan
 		}
@@ -139,9 +159,12 @@ func (w wording) ofGoroutine(f *critical.Finding) reason {
 		r.next = "Find why " + cmp.Or(span, library, "the wait in "+name) + " got no answer, or give it less time."
 	case critical.Network:
 		r.Kind, r.cause, r.text = Calling, SlowCall, "waiting for "+cmp.Or(span, "the network")+in
-		r.next = "Look at whatever answers " + cmp.Or(span, library, name) + ": the time went there, or on the way."
+		r.next = "Look at whatever answers " + cmp.Or(span, "the call in "+name) + ": the time went there, or on the way."
 	case critical.Syscall:
 		r.Kind, r.cause, r.text = InSystem, SystemCall, "in "+systemCall(f)+times(f.Waits)+in+inSpan
+		if strings.HasPrefix(library, "exec.") {
+			r.text = "waiting for a child process" + in + inSpan
+		}
 		r.next = "Find what the kernel was waiting for in " + name + ", such as a disk, a pipe, a lock or a child, or take the call out of the request."
 	case critical.Blocked:
 		r.Kind, r.cause = Waiting, causeOfWait(f)
@@ -192,7 +215,8 @@ func systemCall(f *critical.Finding) string {
 var primitiveWords = map[timeline.Primitive]string{
 	timeline.Mutex: "for a mutex", timeline.ReadLock: "for a read lock", timeline.WriteLock: "for a write lock", timeline.Once: "for a sync.Once",
 	timeline.FileLock: "for its turn with a file or a connection", timeline.Cond: "on a sync.Cond", timeline.WaitGroup: "on a WaitGroup",
-	timeline.Send: "to send on a channel", timeline.Receive: "to receive from a channel", timeline.Select: "on channels", timeline.Semaphore: "for a semaphore",
+	timeline.SharedCall: "for another's call",
+	timeline.Send:       "to send on a channel", timeline.Receive: "to receive from a channel", timeline.Select: "on channels", timeline.Semaphore: "for a semaphore",
 	timeline.DatabasePool: "for a connection from database/sql's pool", timeline.ConnectionPool: "for a connection from http.Transport's pool",
 }
 
@@ -206,16 +230,16 @@ func waitedFor(f *critical.Finding) string {
 
 func causeOfWait(f *critical.Finding) Cause {
 	switch {
-	case f.Primitive.IsLock():
+	case f.Primitive.IsLock() || f.Primitive == timeline.SharedCall:
 		return Lock
-	case f.Primitive.IsPool() || f.Queued:
+	case f.Primitive.IsPool() || f.GivenBack || f.Queued && f.Primitive != timeline.Send:
 		return Pool
 	}
 	return Channel
 }
 
 func (w wording) ofContention(f *critical.Finding) reason {
-	r := reason{Part: Part{Kind: Waiting}, cause: causeOfWait(f), key: fmt.Sprint(f.Kind, identity(f.Holder))}
+	r := reason{Part: Part{Kind: Waiting}, cause: causeOfWait(f), key: fmt.Sprint(f.Kind, w.identity(f.Holder))}
 	r.What = "waiting " + waitedFor(f) + times(f.Waits) + with(" in ", w.place(f.Place))
 	if f.Span != nil {
 		r.What += ", within " + f.Span.Name
@@ -228,17 +252,19 @@ func (w wording) ofContention(f *critical.Finding) reason {
 	if !f.Holder.Known() || !f.Holder.Stack.Own && f.Doing.Place.Known() && f.Doing.Place.Stack.Own {
 		holder, name = "Another goroutine", cmp.Or(w.name(f.Doing.Place), "the other goroutine")
 	}
-	if holder += with(", serving ", f.Serving); strings.Contains(holder, ",") {
-		holder += ","
+	if f.Serving != "" {
+		holder += ", in " + f.Serving + ","
 	}
 	var verb string
 	switch {
+	case f.Primitive == timeline.Once || f.Primitive == timeline.SharedCall:
+		verb, r.next = "was making the call", "Make "+cmp.Or(w.name(f.Doing.Place), name)+" quicker, or call it before requests need it."
 	case r.cause == Lock:
 		verb, r.next = "held it", "Do that work in "+name+" without the lock: before it is taken, or after it is released."
-	case f.Primitive.IsPool():
+	case f.Primitive.IsPool() || f.GivenBack:
 		verb, r.next = "held the pool", "Make "+name+" give it back sooner or use a pool of its own, or make the pool larger."
 	case f.Queued:
-		verb, r.next = "was busy with those ahead of it", "Make the work of "+name+" shorter or move it elsewhere, or let more of it run at once."
+		verb, r.next = "was busy with those ahead of it", "Make the work of "+cmp.Or(w.name(f.Doing.Place), name)+" shorter or move it elsewhere, or let more of it run at once."
 	default:
 		verb, r.next = "was to end the wait", "Look at "+name+", or do not make the request wait for it."
 	}
@@ -258,6 +284,7 @@ func (w wording) ofContention(f *critical.Finding) reason {
 	if f.Holders > 1 {
 		doing.Spans, doing.Waits, doing.Between = min(doing.Spans, 1), 1, nil
 	}
+	w.named, _ = w.chain(f.Holder)
 	inner := w.ofGoroutine(&doing)
 	if f.Doing.Time < f.HolderTime*6/10 {
 		inner.text = "for " + percent(float64(f.Doing.Time)/float64(f.HolderTime)) + " of it " + inner.text
@@ -266,7 +293,7 @@ func (w wording) ofContention(f *critical.Finding) reason {
 	if doing.Place.Known() {
 		r.key, r.call = inner.key, inner.call
 	}
-	if doing.Kind == critical.Contended && inner.next != "" {
+	if inner.next != "" && (doing.Kind == critical.Contended || r.cause == Channel && doing.Place.Known()) {
 		r.next = inner.next
 	}
 	return r
@@ -277,8 +304,14 @@ func (w wording) ofProcess(f *critical.Finding) reason {
 	var r reason
 	users, allocator := w.users(f.Users), w.allocator(f.Allocator)
 	gc := func(what string) reason {
+		if forcer := f.Allocator.ForcedBy; forcer.Known() {
+			return reason{
+				Part: Part{Kind: InCollector, What: what}, cause: Collector, text: what + ". The collection was forced by " + w.place(forcer) + ".",
+				next: "Do not force a collection in " + w.name(forcer) + " while serving.",
+			}
+		}
 		return reason{
-			Part: Part{Kind: InCollector, What: what}, cause: Collector, text: what + "." + allocator, key: identity(f.Allocator.Place),
+			Part: Part{Kind: InCollector, What: what}, cause: Collector, text: what + "." + allocator,
 			next: "Allocate less" + with(" in ", w.name(f.Allocator.Place)) + ", or raise GOGC or GOMEMLIMIT so that the collector runs less often.",
 		}
 	}
@@ -329,7 +362,7 @@ func (w wording) ofWorldStop(f *critical.Finding, gc func(string) reason) reason
 	}
 	what += with(", by ", call(f.Place)) + with(" in ", w.place(f.Place))
 	return reason{
-		Part: Part{Kind: Halted, What: what}, cause: WorldStopped, text: what + "." + straggler, key: f.Stop.Reason + identity(f.Place),
+		Part: Part{Kind: Halted, What: what}, cause: WorldStopped, text: what + "." + straggler, key: f.Stop.Reason + w.identity(f.Place),
 		next: "Do not call " + cmp.Or(call(f.Place), "that") + with(" in ", w.name(f.Place)) + " while serving: it stops every goroutine.",
 	}
 }
@@ -343,8 +376,12 @@ func (w wording) users(u critical.Users) string {
 }
 
 func (w wording) allocator(a critical.Allocator) string {
-	if !a.Place.Known() || a.Share < 0.3 {
+	if !a.Place.Known() || a.Share < 0.25 {
 		return ""
 	}
-	return fmt.Sprintf(" The process was allocating %.0f MiB a second, %s of that in %s.", a.PerSecond/(1<<20), percent(a.Share), w.place(a.Place))
+	words := fmt.Sprintf(" The process was allocating %.0f MiB a second, %s of that in %s", a.PerSecond/(1<<20), percent(a.Share), w.place(a.Place))
+	if a.Second.Known() && a.SecondShare >= 0.2 {
+		words += fmt.Sprintf(" and %s in %s", percent(a.SecondShare), w.place(a.Second))
+	}
+	return words + "."
 }

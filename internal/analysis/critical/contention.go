@@ -49,7 +49,7 @@ func (r *resource) after(t int64) int {
 func (w *walker) addHold(holder timeline.GoID, release *timeline.Stack, held timeline.Interval, wait *Wait, in scope) {
 	own := *wait
 	own.Holder, own.Release = holder, release
-	in.wait = &own
+	in.wait, in.timer = &own, nil
 	w.walk(holder, held.Start, held.End, in)
 }
 
@@ -187,8 +187,8 @@ func (w *walker) servedOthers(waker *timeline.Goroutine, wait *Wait) bool {
 }
 
 // isTakenAndGivenBack reports whether those that wait in the same way go on to end such waits themselves.
-func (w *walker) isTakenAndGivenBack(wait *Wait) bool {
-	r := w.resourceAt(wait.Stack)
+func (p *Process) isTakenAndGivenBack(wait *Wait) bool {
+	r := p.resourceAt(wait.Stack)
 	wakes := r.wakes[max(r.after(wait.Start)-64, 0):]
 	woken := map[timeline.GoID]bool{}
 	for _, wake := range wakes[:min(len(wakes), 256)] {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sort"
 	"strings"
 	"time"
 
@@ -187,14 +188,15 @@ func (p *Process) placeOfUser(g *timeline.Goroutine, index int) *timeline.Stack 
 
 // An Allocator is the code that allocated most.
 type Allocator struct {
-	Place     Place
-	Share     float64
-	PerSecond float64 // bytes, by the whole process
+	Place, Second      Place
+	Share, SecondShare float64
+	PerSecond          float64 // bytes, by the whole process
+	ForcedBy           Place   // that called runtime.GC, if the collector ran for that reason
 }
 
 const (
 	allocationPeriod = int64(50 * time.Millisecond)
-	// leadUp is how far back the allocation is looked for that made the collector run.
+	// leadUp is the least time before a delay in which the allocation is looked for that made the collector run.
 	leadUp = 4 * allocationPeriod
 	// maxPeriods bounds the time that is looked at.
 	maxPeriods = 100
@@ -203,15 +205,28 @@ const (
 func (p *Process) allocatorBefore(in timeline.Interval) Allocator {
 	all := weights{}
 	last := in.End / allocationPeriod
-	first := max(max(in.Start-leadUp, p.Start)/allocationPeriod, last-maxPeriods)
+	since, forcedBy := in.Start-leadUp, Place{}
+	// A cycle is for all that was allocated since the end of the one before.
+	if i := sort.Search(len(p.Cycles), func(i int) bool { return p.Cycles[i].End >= in.Start-int64(time.Millisecond) }); i < len(p.Cycles) {
+		since = min(since, p.Start)
+		if i > 0 {
+			since = min(in.Start-leadUp, p.Cycles[i-1].End)
+		}
+		if began := p.Stack(p.Cycles[i].Stack); began.Calls("runtime.GC") >= 0 {
+			forcedBy.Stack = began
+		}
+	}
+	first := max(max(since, p.Start)/allocationPeriod, last-maxPeriods)
 	for period := first; period <= last; period++ {
 		for at, kib := range p.allocatedIn(period) {
 			all[at] += kib
 		}
 	}
 	place, amount := all.hottest()
-	total := all.total()
-	return Allocator{place, amount / max(total, 1), total * 1024 / time.Duration((last-first+1)*allocationPeriod).Seconds()}
+	total := max(all.total(), 1)
+	maps.DeleteFunc(all, func(at *timeline.Stack, _ float64) bool { return at.Calls(place.Function()) >= 0 })
+	second, secondAmount := all.hottest()
+	return Allocator{place, second, amount / total, secondAmount / total, total * 1024 / time.Duration((last-first+1)*allocationPeriod).Seconds(), forcedBy}
 }
 
 // allocatedIn returns the KiB allocated at each stack in the runs that began in a period.
@@ -230,13 +245,26 @@ func (p *Process) allocatedIn(period int64) weights {
 			}
 			for i := g.Index(run.Start) + 1; i < len(g.Segments) && g.Segments[i].Start < run.End; i++ {
 				if s := &g.Segments[i]; s.State == timeline.Running && s.Amount > 0 {
-					allocated[p.placeOfUser(g, i)] += float64(s.Amount)
+					allocated[p.placeOfAllocation(g, i)] += float64(s.Amount)
 				}
 			}
 		}
 	}
 	p.allocations[period] = allocated
 	return allocated
+}
+
+// placeOfAllocation prefers the stack of a nearby assist, which is exactly where the goroutine allocated, to where its run ended.
+func (p *Process) placeOfAllocation(g *timeline.Goroutine, index int) *timeline.Stack {
+	const near = 8
+	if !g.Segments[index].Interrupted {
+		for _, s := range g.Segments[max(index-near, 0):min(index+near, len(g.Segments))] {
+			if s.State == timeline.Assisting && s.Stack != 0 {
+				return p.Stack(s.Stack)
+			}
+		}
+	}
+	return p.placeOfUser(g, index)
 }
 
 // stragglerOf returns where the goroutine was that went on running for most of a stop of the world, if one did.

@@ -35,6 +35,7 @@ type Finding struct {
 	HolderTime time.Duration
 	Serving    string // the request that they served, or ""
 	Queued     bool
+	GivenBack  bool     // those that wait go on to release, as with a semaphore
 	Waiters    int      // other goroutines that waited at the same time
 	Doing      *Finding // what the holders did most
 
@@ -105,12 +106,14 @@ func keyOf(s *Step, level int) (Kind, string) {
 	switch {
 	case s.Kind == Untraced || s.Kind == Computing:
 		return s.Kind, ""
+	case s.Kind != GivenUp && at.Own && at.Named[0] > 0 && strings.HasPrefix(at.Frames[at.Named[0]-1].Function, "database/sql."):
+		return Network, functionsOf(at) // however its driver waits
 	case s.Kind == Syscall && (s.Stack.Calls("net.") >= 0 || s.Stack.Calls("net/http.") == 0):
-		return Network, at.Function()
+		return Network, functionsOf(at)
 	case s.Kind == Network && s.Stack.Calls("os.") >= 0 && s.Stack.Calls("net.") < 0: // a pipe
-		return Syscall, at.Function()
+		return Syscall, functionsOf(at)
 	}
-	return s.Kind, at.Function()
+	return s.Kind, functionsOf(at)
 }
 
 // maxDetailed is how many findings are looked into. The rest are too small to be named.
@@ -156,7 +159,7 @@ func (p *Process) findings(steps []*Step, level int) (findings []*Finding) {
 // describeWork fills in a finding of the goroutines' own work, calls and sleeps.
 func (p *Process) describeWork(f *Finding) {
 	callers, sampled, leaves, joins := weights{}, weights{}, weights{}, weights{}
-	waits, names, spans := map[int64]bool{}, map[string]float64{}, map[*Span]bool{}
+	waits, names, spans := map[int64]float64{}, map[string]float64{}, map[*Span]bool{}
 	var primitives [timeline.Suspended + 1]float64
 	for _, step := range f.steps {
 		at, id := step.caller()
@@ -172,14 +175,20 @@ func (p *Process) describeWork(f *Finding) {
 			joins[step.Join] += step.Time
 		}
 		if step.Kind != Syscall || f.Kind == Syscall {
-			waits[step.Began] = true
+			waits[step.Began] += step.Time
 		}
 		if span := p.spanAt(id, step.Start+step.Length()/2, false); span != nil {
 			names[span.Name] += step.Time
 			spans[span] = true
 		}
 	}
-	f.Waits, f.Leaf = len(waits), leaves.heaviest()[0]
+	_, longest := greatest(waits)
+	for _, amount := range waits {
+		if amount >= longest/20 { // one long wait among short ones is not many
+			f.Waits++
+		}
+	}
+	f.Leaf = leaves.heaviest()[0]
 	f.Primitive = timeline.Primitive(slices.Index(primitives[:], slices.Max(primitives[:])))
 	if f.Kind == Computing {
 		p.placeComputing(f, callers, sampled)
@@ -235,11 +244,11 @@ func callsAround(sleeps *Finding, findings []*Finding) *Finding {
 	return nil
 }
 
-// holderKey tells holders apart by their own functions, of which the innermost may be shared by all.
-func holderKey(release *timeline.Stack) string {
+// functionsOf tells stacks apart by their own functions, of which the innermost may be shared by all.
+func functionsOf(s *timeline.Stack) string {
 	var key strings.Builder
-	for _, i := range release.Named[:min(len(release.Named), 3)] {
-		key.WriteString(release.Frames[i].Function + " ")
+	for _, i := range s.Named[:min(len(s.Named), 4)] {
+		key.WriteString(s.Frames[i].Function + " ")
 	}
 	return key.String()
 }
@@ -254,7 +263,7 @@ func (p *Process) describeContention(f *Finding, level int, detailed bool) {
 	for _, step := range f.steps {
 		wait := step.waitAt(level)
 		if keys[wait.Release] == "" {
-			keys[wait.Release] = holderKey(wait.Release)
+			keys[wait.Release] = functionsOf(wait.Release)
 		}
 		byHolder[keys[wait.Release]] += step.Time
 		waits[wait.Start], f.Queued = true, f.Queued || wait.Queued
@@ -275,7 +284,7 @@ func (p *Process) describeContention(f *Finding, level int, detailed bool) {
 	if !detailed {
 		return
 	}
-	f.Waiters = p.waitersWith(longest)
+	f.Waiters, f.GivenBack = p.waitersWith(longest), f.Queued && p.isTakenAndGivenBack(longest)
 	key, amount := greatest(byHolder)
 	var held []*Step
 	releases, holds, served := weights{}, map[*Wait]bool{}, map[string]float64{}

@@ -103,9 +103,10 @@ type walker struct {
 type scope struct {
 	wait   *Wait
 	join   *timeline.Stack
-	until  int64   // later time belongs to another part of the path
-	weight float64 // the share of the path that its time has
-	pooled bool    // it is one of a pool's holders, which are not divided again
+	until  int64           // later time belongs to another part of the path
+	weight float64         // the share of the path that its time has
+	timer  *timeline.Stack // where the goroutine last waited, if a timer ended that
+	pooled bool            // it is one of a pool's holders, which are not divided again
 }
 
 // Path returns the steps of a request, the latest first. Their times add up to its length.
@@ -146,14 +147,24 @@ func (w *walker) walk(id timeline.GoID, from, to int64, in scope) {
 		start := max(g.Segments[index].Start, from)
 		next := w.addSegment(g, index, timeline.Interval{Start: start, End: to}, in)
 		if next == 0 {
-			to = start
+			to, in.timer = start, w.timerAfter(&g.Segments[index], in.timer)
 			continue
 		}
+		in.timer = nil
 		if in.join == nil {
 			in.join = w.Stack(g.Segments[index].Stack)
 		}
 		id = next
 	}
+}
+
+// timerAfter returns where a goroutine waits for a timer, given the segment before. A loop that takes what
+// comes until a timer fires, as a batcher's does, is waiting for that timer all along.
+func (w *walker) timerAfter(s *timeline.Segment, timer *timeline.Stack) *timeline.Stack {
+	if at := w.Stack(s.Stack); s.State == timeline.Waiting && s.Other == 0 && at.Primitive == timeline.Select && at.Own {
+		return at
+	}
+	return timer
 }
 
 // addSegment adds the steps of a part of a segment, or else returns the request's own goroutine in which the path goes on.
@@ -218,7 +229,7 @@ func (w *walker) addWait(g *timeline.Goroutine, index int, step Step, in scope) 
 	case step.Primitive == timeline.Network:
 		step.Kind = Network
 		w.addNoticedLate(step, s, end, in)
-	case step.Primitive == timeline.Sleep:
+	case step.Primitive == timeline.Sleep || step.Stack == in.timer && s.Other != 0 && in.wait != nil:
 		step.Kind = Sleeping
 		w.addNoticedLate(step, s, end, in)
 	case index == len(g.Segments)-1:

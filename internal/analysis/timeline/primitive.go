@@ -15,6 +15,7 @@ const (
 	FileLock // the lock that lets one goroutine at a time use a file or a connection
 	Cond
 	WaitGroup
+	SharedCall // of package singleflight
 	Send
 	Receive
 	Select
@@ -51,6 +52,7 @@ var primitives = map[string]Primitive{
 var refinements = map[string]Primitive{
 	"sync.(*RWMutex).Lock": WriteLock, "sync.(*Once).doSlow": Once,
 	"database/sql.(*DB).conn": DatabasePool, "net/http.(*Transport).getConn": ConnectionPool,
+	"golang.org/x/sync/singleflight.(*Group).Do":      SharedCall,
 	"golang.org/x/sync/semaphore.(*Weighted).Acquire": Semaphore,
 }
 

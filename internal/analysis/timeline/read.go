@@ -364,6 +364,14 @@ func (b *builder) addRange(e *trace.Event, begins bool) {
 		}
 		return
 	}
+	if r.Name == "GC concurrent mark phase" {
+		if last := len(b.Cycles) - 1; last >= 0 && b.Cycles[last].End == math.MaxInt64 && !begins {
+			b.Cycles[last].End = b.End
+		} else if begins && (last < 0 || b.Cycles[last].End != math.MaxInt64) {
+			b.Cycles = append(b.Cycles, Cycle{Interval{b.End, math.MaxInt64}, b.stackOf(e.Stack())})
+		}
+		return
+	}
 	if r.Name != "GC mark assist" || r.Scope.Kind != trace.ResourceGoroutine {
 		return
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -144,6 +145,10 @@ func (t *Stacks) Classify() {
 	for _, s := range t.all[t.classified:] {
 		s.name(t.isOwn)
 		s.Own = len(s.Named) > 0
+		// A database's driver is no concern of whoever made the query, even if it is the program's own.
+		if sql := s.Calls("database/sql."); s.Own && sql >= 0 && sql < s.Named[len(s.Named)-1] {
+			s.Named = slices.DeleteFunc(s.Named, func(i int) bool { return i < sql })
+		}
 		s.name(func(f stack.Frame) bool { return !stack.Standard(f.Function) })
 		s.name(func(f stack.Frame) bool { return !isPlumbing(f.Function) })
 		s.name(func(stack.Frame) bool { return true })
@@ -206,35 +211,44 @@ func (t *Stacks) Rivals(s *Stack) []*Stack {
 // maxCallers is how many callers a place names at most.
 const maxCallers = 3
 
-// Describe names a frame of s, such as "query (db.go:12)", and returns the callers that are worth naming: the
-// next, each further one while the last is called from several, and the one on whose behalf a library called back.
-func (t *Stacks) Describe(s *Stack, named int) (place string, callers []string) {
+// Chain returns one of a stack's named frames, and the callers that are worth naming with it: each further one
+// while the last is called from several, the one for which a library called back, and otherwise the
+// next unless that has no name. The first specific of them are those without which the place is ambiguous.
+func (t *Stacks) Chain(s *Stack, named int) (chain []stack.Frame, specific int) {
 	if named >= len(s.Named) {
-		return "", nil
+		return nil, 0
 	}
-	last := s.Frames[s.Named[named]]
-	place = describe(last, s.Own)
-	for i := named + 1; i < len(s.Named) && len(callers) < maxCallers && s.Own; i++ {
-		f, between := s.Frames[s.Named[i]], s.Frames[s.Named[i-1]+1:s.Named[i]]
-		if slices.ContainsFunc(between, isServing) {
-			break
-		}
-		if f.Function != last.Function && (len(callers) == 0 || t.callers[last.Function] == "*" || len(between) > 0) {
-			callers, last = append(callers, describe(f, true)), f
+	chain, specific = []stack.Frame{s.Frames[s.Named[named]]}, 1
+	for i := named + 1; i < len(s.Named) && len(chain) <= maxCallers && s.Own; i++ {
+		last, f, between := chain[len(chain)-1], s.Frames[s.Named[i]], s.Frames[s.Named[i-1]+1:s.Named[i]]
+		shared := t.callers[last.Function] == "*"
+		switch {
+		case slices.ContainsFunc(between, isServing):
+			return chain, specific
+		case f.Function == last.Function:
+		case shared || IsClosure(last.Function) && strings.HasPrefix(last.Function, f.Function+"."):
+			chain = append(chain, f)
+			specific = len(chain)
+		case len(between) > 0 || len(chain) == 1 && !IsClosure(f.Function):
+			chain = append(chain, f)
+		default:
+			return chain, specific
 		}
 	}
-	return place, callers
+	return chain, specific
 }
+
+var closure = regexp.MustCompile(`\.func\d+(\.\d+)*$|-range\d+$`)
+
+// IsClosure reports whether a function has no name of its own.
+func IsClosure(function string) bool { return closure.MatchString(function) }
 
 // isServing reports whether a frame passes a request from middleware to a handler.
 func isServing(f stack.Frame) bool {
 	return strings.HasSuffix(f.Function, ".ServeHTTP") || strings.HasPrefix(f.Function, "google.golang.org/grpc.getChain")
 }
 
-func describe(f stack.Frame, own bool) string {
-	name := stack.ShortName(f.Function)
-	if own {
-		name = strings.TrimPrefix(name, "main.")
-	}
-	return fmt.Sprintf("%s (%s:%d)", name, path.Base(f.File), f.Line)
+// Describe returns such as "query (db.go:12)".
+func Describe(f stack.Frame) string {
+	return fmt.Sprintf("%s (%s:%d)", strings.TrimPrefix(stack.ShortName(f.Function), "main."), path.Base(f.File), f.Line)
 }

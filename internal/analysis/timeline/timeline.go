@@ -96,6 +96,12 @@ type WorldStop struct {
 	Stack     StackID
 }
 
+// A Cycle is the marking of one garbage collection.
+type Cycle struct {
+	Interval
+	Stack StackID // that began it
+}
+
 // A Silence is a time in which the trace has no event at all.
 type Silence struct {
 	Interval
@@ -126,6 +132,7 @@ type Timeline struct {
 	Processors [][]Run // each in order
 	MaxProcs   int
 	WorldStops []WorldStop
+	Cycles     []Cycle // the last may be in progress, and ends at the greatest time
 	Silences   []Silence
 	Tasks      []Task // that have ended, in that order
 
@@ -170,6 +177,7 @@ func (t *Timeline) Forget(before int64) {
 	for _, s := range t.Stacks.all {
 		s.Wakes = forget(s.Wakes, before)
 	}
+	t.Cycles = forget(t.Cycles, before)
 	t.WorldStops, t.Silences, t.Tasks = forget(t.WorldStops, before), forget(t.Silences, before), forget(t.Tasks, before)
 }
 
