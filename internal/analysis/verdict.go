@@ -170,7 +170,15 @@ func (e *Explanation) judge(answers map[[8]byte]*Explanation) {
 	} else {
 		v.Cause, v.Next, e.key = main.cause, main.next, e.subject.run+main.key
 	}
-	sentences = append(sentences, fmt.Sprintf("%s of %s %s", text.Duration(main.Time), length, main.text))
+	total := main.Time
+	others = slices.DeleteFunc(others, func(r *reason) bool { // the collector delays a request in several ways
+		same := r.cause == Collector && main.cause == Collector
+		if same {
+			total += r.Time
+		}
+		return same
+	})
+	sentences = append(sentences, fmt.Sprintf("%s of %s %s", text.Duration(total), length, main.text))
 	if answer := answers[main.call]; answer != nil && answer.Length >= main.Time/2 && v.Cause != Unknown {
 		sentences = append(sentences, fmt.Sprintf("That call was %s%s: %s", answer.Subject, with(" in ", answer.Service), answer.Verdict.Text))
 		if cause := answer.Verdict.Cause; cause != Unknown && cause != NothingWrong && main.cause == SlowCall {

@@ -58,8 +58,10 @@ func (w wording) name(p critical.Place) string {
 // identity returns what tells a place from others, and does not change from one line or build to the next.
 func (w wording) identity(p critical.Place) (key string) {
 	chain, specific := w.chain(p)
-	for _, f := range chain[:specific] {
-		key += " " + f.Function
+	for i, f := range chain[:specific] {
+		if i == 0 || !timeline.IsClosure(f.Function) {
+			key += " " + f.Function
+		}
 	}
 	return key
 }
@@ -99,7 +101,9 @@ func (w wording) reason(f *critical.Finding) reason {
 		r = w.ofProcess(f)
 	} else {
 		r = w.ofGoroutine(f)
-		if f.Join != nil && f.Join.Own && f.Join.Function() != f.Place.Function() {
+		if f.Join != nil && f.GaveUp {
+			r.text += fmt.Sprintf(" That was in a goroutine that %s gave up waiting for.", w.name(critical.Place{Stack: f.Join}))
+		} else if f.Join != nil && f.Join.Own && f.Join.Function() != f.Place.Function() {
 			r.text += fmt.Sprintf(" That was in a goroutine that %s waited for.", w.name(critical.Place{Stack: f.Join}))
 		}
 		if f.Waiters > 0 {
@@ -174,7 +178,9 @@ func (w wording) ofGoroutine(f *critical.Finding) reason {
 		r.Kind, r.cause, r.text, r.What = Unexplained, Unknown, "where Go's trace has nothing of it.", ""
 		return r
 	}
-	if callee := w.callee(f); f.Kind != critical.Computing && r.cause != Retries && (f.Spans >= manyCalls || f.Kind == critical.Network && f.Span == nil && f.Waits >= 2*manyCalls) {
+	if phase, known := phaseOf(f); known && f.Kind != critical.Computing {
+		r.Kind, r.cause, r.text, r.next, r.call = Calling, phase.cause, "waiting "+phase.words+with(", in ", place)+inSpan, phase.next, [8]byte{}
+	} else if callee := w.callee(f); f.Kind != critical.Computing && r.cause != Retries && (f.Spans >= manyCalls || f.Kind == critical.Network && f.Span == nil && f.Waits >= 2*manyCalls) {
 		n, steps := f.Spans, "calls of"
 		if n == 0 {
 			n, steps = f.Waits, "waits for the network in"

@@ -49,7 +49,7 @@ func (r *resource) after(t int64) int {
 func (w *walker) addHold(holder timeline.GoID, release *timeline.Stack, held timeline.Interval, wait *Wait, in scope) {
 	own := *wait
 	own.Holder, own.Release = holder, release
-	in.wait, in.timer = &own, nil
+	in.wait, in.later = &own, nil
 	w.walk(holder, held.Start, held.End, in)
 }
 

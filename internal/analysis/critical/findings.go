@@ -22,10 +22,12 @@ type Finding struct {
 
 	Place     Place // where it waited or computed
 	Primitive timeline.Primitive
-	Leaf      *timeline.Stack // where the time was spent, which for a library's call may be in another goroutine
-	Join      *timeline.Stack // where the request waited for the goroutine that this was in, or nil
-	Span      *Span           // the longest of those of the name that most of the time was in, or nil
-	Spans     int             // how many of that name
+	Leaf      *timeline.Stack   // where the time was spent, which for a library's call may be in another goroutine
+	Through   []*timeline.Stack // Leaf, and the waits inside libraries that led to it
+	GaveUp    bool              // the request stopped waiting at Join before the goroutine had finished
+	Join      *timeline.Stack   // where the request waited for the goroutine that this was in, or nil
+	Span      *Span             // the longest of those of the name that most of the time was in, or nil
+	Spans     int               // how many of that name
 
 	Between *Finding // of sleeps: the calls that they were between
 
@@ -189,6 +191,13 @@ func (p *Process) describeWork(f *Finding) {
 		}
 	}
 	f.Leaf = leaves.heaviest()[0]
+	longestStep := slices.MaxFunc(f.steps, func(a, b *Step) int {
+		return cmp.Or(cmp.Compare(leaves[a.Stack], leaves[b.Stack]), cmp.Compare(a.Time, b.Time))
+	})
+	f.Through, f.GaveUp = []*timeline.Stack{longestStep.Stack}, longestStep.gaveUp()
+	for wait := longestStep.Wait; wait != nil && wait.level == wait.Outer.depth(); wait = wait.Outer {
+		f.Through = append(f.Through, wait.Stack)
+	}
 	f.Primitive = timeline.Primitive(slices.Index(primitives[:], slices.Max(primitives[:])))
 	if f.Kind == Computing {
 		p.placeComputing(f, callers, sampled)

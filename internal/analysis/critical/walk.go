@@ -103,10 +103,10 @@ type walker struct {
 type scope struct {
 	wait   *Wait
 	join   *timeline.Stack
-	until  int64           // later time belongs to another part of the path
-	weight float64         // the share of the path that its time has
-	timer  *timeline.Stack // where the goroutine last waited, if a timer ended that
-	pooled bool            // it is one of a pool's holders, which are not divided again
+	until  int64             // later time belongs to another part of the path
+	weight float64           // the share of the path that its time has
+	later  *timeline.Segment // the goroutine's next wait, if that is one that it may make in a loop
+	pooled bool              // it is one of a pool's holders, which are not divided again
 }
 
 // Path returns the steps of a request, the latest first. Their times add up to its length.
@@ -147,10 +147,10 @@ func (w *walker) walk(id timeline.GoID, from, to int64, in scope) {
 		start := max(g.Segments[index].Start, from)
 		next := w.addSegment(g, index, timeline.Interval{Start: start, End: to}, in)
 		if next == 0 {
-			to, in.timer = start, w.timerAfter(&g.Segments[index], in.timer)
+			to, in.later = start, w.laterWait(g, index, in.later)
 			continue
 		}
-		in.timer = nil
+		in.later = nil
 		if in.join == nil {
 			in.join = w.Stack(g.Segments[index].Stack)
 		}
@@ -158,13 +158,33 @@ func (w *walker) walk(id timeline.GoID, from, to int64, in scope) {
 	}
 }
 
-// timerAfter returns where a goroutine waits for a timer, given the segment before. A loop that takes what
-// comes until a timer fires, as a batcher's does, is waiting for that timer all along.
-func (w *walker) timerAfter(s *timeline.Segment, timer *timeline.Stack) *timeline.Stack {
-	if at := w.Stack(s.Stack); s.State == timeline.Waiting && s.Other == 0 && at.Primitive == timeline.Select && at.Own {
-		return at
+// laterWait returns the last of the waits that a goroutine makes in a loop, from a segment on. later is that from the next on.
+func (w *walker) laterWait(g *timeline.Goroutine, index int, later *timeline.Segment) *timeline.Segment {
+	s := &g.Segments[index]
+	switch at := w.Stack(s.Stack); {
+	case s.State != timeline.Waiting || later != nil && later.Stack == s.Stack:
+		return later
+	case at.Own && (at.Primitive == timeline.Select || at.Primitive == timeline.Cond) && index+1 < len(g.Segments):
+		return s
+	case w.EndOf(g, index)-s.Start < int64(time.Millisecond):
+		return later
 	}
-	return timer
+	return nil
+}
+
+// awaited returns the wait whose ending stands for that of s. A loop waits all along for what ends its last
+// wait: a batcher for its timer, whatever it takes in meanwhile, and a caller for its answer, whatever ticks meanwhile.
+func (w *walker) awaited(s *timeline.Segment, in scope) *timeline.Segment {
+	later := in.later
+	switch {
+	case later == nil || later.Stack != s.Stack:
+		return s
+	case later.Other == 0 && in.wait != nil, later.Other != 0 && s.Other == 0:
+		return later
+	case w.Stack(s.Stack).Primitive == timeline.Cond && w.Stack(later.OtherStack).Site != w.Stack(s.OtherStack).Site && !w.Stack(s.OtherStack).Own:
+		return later
+	}
+	return s
 }
 
 // addSegment adds the steps of a part of a segment, or else returns the request's own goroutine in which the path goes on.
@@ -212,13 +232,14 @@ func (p *Process) placeOfRun(g *timeline.Goroutine, index int) (at *timeline.Sta
 
 func (w *walker) addWait(g *timeline.Goroutine, index int, step Step, in scope) (next timeline.GoID) {
 	s, end := &g.Segments[index], w.EndOf(g, index)
+	ender := w.awaited(s, in)
 	step.Primitive = w.PrimitiveOf(s)
 	wait := Wait{
 		Outer: in.wait, Interval: timeline.Interval{Start: s.Start, End: end}, Waiter: g.ID, Stack: step.Stack, Primitive: step.Primitive,
-		Holder: s.Other, Release: w.Stack(s.OtherStack), level: in.wait.depth() + 1,
+		Holder: ender.Other, Release: w.Stack(ender.OtherStack), level: in.wait.depth() + 1,
 	}
 	in.until = min(in.until, step.End)
-	waker := w.Goroutines[s.Other]
+	waker := w.Goroutines[ender.Other]
 	switch ending, timed := w.timedEnding(waker, wait.Release); {
 	case step.Primitive == timeline.Collector || step.Primitive == timeline.Suspended || g.Segments[max(index-1, 0)].State == timeline.Assisting:
 		step.Kind = Collecting
@@ -229,7 +250,7 @@ func (w *walker) addWait(g *timeline.Goroutine, index int, step Step, in scope) 
 	case step.Primitive == timeline.Network:
 		step.Kind = Network
 		w.addNoticedLate(step, s, end, in)
-	case step.Primitive == timeline.Sleep || step.Stack == in.timer && s.Other != 0 && in.wait != nil:
+	case step.Primitive == timeline.Sleep || ender != s && ender.Other == 0:
 		step.Kind = Sleeping
 		w.addNoticedLate(step, s, end, in)
 	case index == len(g.Segments)-1:
@@ -362,16 +383,16 @@ func (w *walker) waitsInChain(id timeline.GoID, wait *Wait) bool {
 	return false
 }
 
-// unfinishedChild returns the goroutine that g started from the function in which it then waited, and
-// that had not finished by the wait's end. Of several it returns the last.
+// unfinishedChild returns the last goroutine that g started to end a wait, and that had not finished by its end.
+// Its like have ended such waits; or, where none has ended, the function that waited started it.
 func (w *walker) unfinishedChild(g *timeline.Goroutine, wait *Wait) *timeline.Goroutine {
 	children := w.childrenOf(g.ID)
 	for i := len(children) - 1; i >= 0 && children[i].Created >= w.request.Start; i-- {
 		child := children[i]
-		if child.Created > wait.Start || !wait.Stack.Own || !w.runsOwnCode(child) || child.Segments[max(child.Index(wait.End), 0)].State == timeline.Gone {
+		if child.Created > wait.Start || !w.runsOwnCode(child) || child.Segments[max(child.Index(wait.End), 0)].State == timeline.Gone {
 			continue
 		}
-		if w.Stack(child.CreatorStack).Function() == wait.Stack.Function() || w.hasAnswered(child, wait.Stack) {
+		if w.hasAnswered(child, wait.Stack) || len(wait.Stack.Wakes) == 0 && w.Stack(child.CreatorStack).Innermost() == wait.Stack.Innermost() {
 			return child
 		}
 	}

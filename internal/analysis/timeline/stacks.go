@@ -52,6 +52,14 @@ func (s *Stack) Function() string {
 	return s.Frames[s.Named[0]].Function
 }
 
+// Innermost returns the innermost function that is not the runtime's or package sync's, or "".
+func (s *Stack) Innermost() string {
+	if i := slices.IndexFunc(s.Frames, func(f stack.Frame) bool { return !isPlumbing(f.Function) }); i >= 0 {
+		return s.Frames[i].Function
+	}
+	return ""
+}
+
 // IsIdle reports whether the stack is that of a worker that waits for its next job, in its outermost function.
 func (s *Stack) IsIdle() bool {
 	return len(s.Named) == 1 && (s.Primitive == Receive || s.Primitive == Select) && s.Named[0] <= 2
