@@ -103,8 +103,16 @@ var globalTests = map[string]func(t *testing.T, early trace.Tracer){
 		makeSpan(early, "early")
 		assert.Equal(t, []string{"early"}, recorded(t, f))
 	},
+	"NoProviderAndNoPropagator": func(t *testing.T, early trace.Tracer) {
+		f := start(t)
+		ctx, request := early.Start(t.Context(), "request")
+		request.End()
+		assert.True(t, trace.SpanContextFromContext(ctx).IsValid(), "instrumentation may make no span under one that is not")
+		assert.Equal(t, dump(t, f, "span")[0].SpanContext(), request.SpanContext())
+	},
 	"NoProvider": func(t *testing.T, early trace.Tracer) {
 		start(t)
+		otel.SetTextMapPropagator(propagation.TraceContext{})
 		for _, incoming := range []propagation.MapCarrier{{}, {"traceparent": "00-0102030405060708090a0b0c0d0e0f10-0102030405060708-01"}} {
 			ctx, _ := early.Start(propagation.TraceContext{}.Extract(t.Context(), incoming), "request")
 			ctx, _ = early.Start(ctx, "call")

@@ -10,7 +10,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/propagation"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
@@ -158,6 +160,8 @@ func TestAReplayIsWhatSamplingWouldHaveExported(t *testing.T) {
 }
 
 func TestAHostThatMakesNoSpansPropagatesWhatItWasSent(t *testing.T) {
+	otel.SetTextMapPropagator(propagation.TraceContext{})
+	defer otel.SetTextMapPropagator(propagation.NewCompositeTextMapPropagator())
 	for _, provider := range []trace.TracerProvider{nil, noop.NewTracerProvider()} {
 		log := testutil.Listen(t, "span")
 		p, err := New(Config{})

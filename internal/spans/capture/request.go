@@ -24,6 +24,8 @@ type request struct {
 	root   span
 	parent trace.SpanContext // the root's; invalid if it has none
 
+	propagates bool // the host has no provider, but has a propagator
+
 	failed, paused atomic.Bool
 	state          atomic.Uint32             // written under mu
 	taken          atomic.Pointer[roomTaken] // nil until it needs the allowance

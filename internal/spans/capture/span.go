@@ -176,9 +176,10 @@ type readable = sdktrace.ReadOnlySpan
 // SpanContext implements [trace.Span].
 func (s *readableSpan) SpanContext() trace.SpanContext { return s.sc }
 
-// A localSpan is what the host is given when it has no provider. Without Fermata such a span has the
-// ids in its context, even as a new root, and those are what propagators must go on sending. With none
-// it shows its trace id, for logs, but no span id, so it is not valid and nothing is sent.
+// A localSpan is what the host is given when it has no provider. Without Fermata such a span has the ids
+// in its context, even as a new root, and those are what propagators must go on sending. With none it shows
+// its own, since instrumentation may look for a valid span before it makes another. But if there is a
+// propagator it shows only its trace id, for logs: that is not valid, so nothing is sent.
 type localSpan struct{ *span }
 
 // SpanContext implements [trace.Span].
@@ -186,7 +187,10 @@ func (s localSpan) SpanContext() trace.SpanContext {
 	if incoming := trace.SpanContextFromContext(s.request.root.context); incoming.IsValid() {
 		return incoming
 	}
-	return trace.SpanContext{}.WithTraceID(s.sc.TraceID())
+	if s.request.propagates {
+		return trace.SpanContext{}.WithTraceID(s.sc.TraceID())
+	}
+	return s.sc
 }
 
 // RecordedContext implements [event.LocalSpan].

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/instrumentation"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
@@ -72,6 +73,9 @@ func (s *span) makeLocal(parent trace.SpanContext) {
 	traceID, spanID := newIDs(s.context, randomIDs{}, parent.TraceID())
 	s.sc = trace.NewSpanContext(trace.SpanContextConfig{TraceID: traceID, SpanID: spanID, TraceFlags: parent.TraceFlags(), TraceState: parent.TraceState()})
 	s.inContext = localSpan{s}
+	if s.parent == nil {
+		s.request.propagates = len(otel.GetTextMapPropagator().Fields()) > 0
+	}
 }
 
 // parentIn returns the span in ctx. own is that span if it is ours, or else the nearest of ours in its trace, or nil.
