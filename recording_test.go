@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -22,6 +23,8 @@ import (
 
 	"github.com/fermata-go/fermata"
 	"github.com/fermata-go/fermata/events/recording"
+	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/event/format"
 	"github.com/fermata-go/fermata/internal/test/testutil"
 	"github.com/fermata-go/fermata/safepoint"
 )
@@ -169,6 +172,7 @@ func TestNoSecretReachesARecording(t *testing.T) {
 			span.End()
 		}
 	}
+	var traced bool
 	for name, content := range recordings(t, f, dir) {
 		info, err := recording.ReadInfo(bytes.NewReader(content))
 		require.NoError(t, err)
@@ -179,8 +183,16 @@ func TestNoSecretReachesARecording(t *testing.T) {
 				text += fmt.Sprintln(key, value)
 			}
 		}
+		reader := format.Reader{OnGoTrace: func(piece format.TracePiece) {
+			data, err := piece.Bytes()
+			require.NoError(t, err)
+			text += string(data)
+		}}
+		require.NoError(t, reader.Read(bytes.NewReader(content), func(event.Record) bool { return true }))
+		traced = traced || strings.Contains(text, "GET /login"+event.CutMark+" ") && strings.Contains(text, "testing.tRunner")
 		assert.Contains(t, text, "http.route=/login", name)
 		assert.Contains(t, text, "service.name:shop", name)
-		assert.NotContains(t, text, "hunter2", name)
+		assert.False(t, strings.Contains(text, "hunter2"), name)
 	}
+	assert.True(t, traced, "a dump has Go's trace, in which the SDK names a task for each span")
 }

@@ -178,6 +178,7 @@ func (t *goTracer) read(whole bool) (window []*generation) {
 }
 
 func (t *goTracer) compress(found gotrace.Generation, data []byte) *generation {
+	gotrace.RewriteTexts(data, catalog.RecordedName) // the SDK names a task for each span that it samples
 	g := &generation{Generation: found, chunks: format.TraceChunks(format.TracePiece{Recorder: t.recorderID, Generation: found, Heartbeat: heartbeat}, data)}
 	for _, chunk := range g.chunks {
 		g.bytes += len(chunk)

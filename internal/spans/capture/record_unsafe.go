@@ -86,7 +86,7 @@ var statuses = [...]string{codes.Error: catalog.StatusError, codes.Ok: catalog.S
 // record emits the event of the span in ctx, on the goroutine that ends it. It fills in the fields that are not given.
 func (p *Provider) record(ctx context.Context, start, end clock.Ticks, given *catalog.SpanFields, kind trace.SpanKind, parent trace.SpanID, status codes.Code, attributes []attribute.KeyValue) {
 	fields := *given
-	fields.Name = recordedName(given.Name)
+	fields.Name = catalog.RecordedName(given.Name)
 	// Emit copies the texts, so they can be on the stack.
 	var parentText [2 * len(parent)]byte
 	if parent.IsValid() {

@@ -97,9 +97,9 @@ func (r *request) end(start, end clock.Ticks, followed bool) {
 // key needs s.mu, until the span has ended.
 func (s *span) key() requestKey {
 	if s.parent != nil {
-		return requestKey{name: bounded(s.name)}
+		return requestKey{name: catalog.BoundedName(s.name)}
 	}
-	return requestKey{bounded(s.name), bounded(routeIn(s.attributes))}
+	return requestKey{catalog.BoundedName(s.name), catalog.BoundedName(routeIn(s.attributes))}
 }
 
 func routeIn(attributes []attribute.KeyValue) string {

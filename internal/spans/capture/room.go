@@ -8,6 +8,8 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/fermata-go/fermata/internal/event/catalog"
 )
 
 // This file bounds what requests keep in case they are exported: see invariant 4.
@@ -106,12 +108,12 @@ func (s *span) shorten() {
 	s.startAttributes = 0
 	s.compactAttributes(math.MaxInt)
 	kept := slices.DeleteFunc(s.attributes, func(a attribute.KeyValue) bool {
-		return !safe.has(a.Key) || sizeOf([]attribute.KeyValue{a}) > itemBytes+maxName
+		return !safe.has(a.Key) || sizeOf([]attribute.KeyValue{a}) > itemBytes+catalog.MaxName
 	})
 	d.droppedAttributes += len(s.attributes) - len(kept)
 	s.attributes = append([]attribute.KeyValue(nil), kept...)
-	if len(s.name) > maxName {
-		s.name = recordedName(s.name)
+	if len(s.name) > catalog.MaxName {
+		s.name = catalog.RecordedName(s.name)
 	}
 	d.shortened, d.description, d.events, d.links, d.droppedEvents, d.droppedLinks = true, "", nil, nil, 0, 0
 }

@@ -42,7 +42,9 @@ const (
 type requestKey struct{ name, route string }
 
 // recorded returns the name as a recording holds it.
-func (k requestKey) recorded() string { return catalog.RequestName(recordedName(k.name), k.route) }
+func (k requestKey) recorded() string {
+	return catalog.RequestName(catalog.RecordedName(k.name), k.route)
+}
 
 // usualTimes learns how long the requests of each name take.
 type usualTimes struct {

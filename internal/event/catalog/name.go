@@ -1,4 +1,4 @@
-package capture
+package catalog
 
 import (
 	"strings"
@@ -6,15 +6,15 @@ import (
 	"github.com/fermata-go/fermata/internal/event"
 )
 
-// maxName bounds the names and routes that outlast their spans, in bytes.
-const maxName = 256
+// MaxName bounds the names and routes that outlast their spans, in bytes.
+const MaxName = 256
 
-// bounded returns a name that pins at most maxName bytes.
-func bounded(name string) string {
-	if len(name) <= maxName {
+// BoundedName returns a name that pins at most MaxName bytes.
+func BoundedName(name string) string {
+	if len(name) <= MaxName {
 		return name
 	}
-	return strings.Clone(event.Cut(name, maxName))
+	return strings.Clone(event.Cut(name, MaxName))
 }
 
 // A word is like a number from manyDigits, and like a token from longWord bytes with two digits.
@@ -42,11 +42,11 @@ func isLikeValue(text string) bool {
 	return weight >= manyDigits || weight >= 2 && len(text) >= longWord
 }
 
-// recordedName returns a span's name as a recording holds it. OpenTelemetry asks for names with few
+// RecordedName returns a span's name as a recording holds it. OpenTelemetry asks for names with few
 // values, but some instrumentation names a span for its URL or its SQL text. So the name ends at the
 // first of valueStarts, and has a star for each word that is like an address, a number or a token.
-func recordedName(name string) string {
-	name = bounded(name)
+func RecordedName(name string) string {
+	name = BoundedName(name)
 	if !isLikeValue(name) {
 		return name
 	}
@@ -54,7 +54,7 @@ func recordedName(name string) string {
 	if end := strings.IndexAny(name, valueStarts); end >= 0 {
 		name, mark = name[:end], event.CutMark
 	}
-	var buffer [maxName]byte
+	var buffer [MaxName]byte
 	masked := buffer[:0]
 	for rest := name; rest != ""; {
 		end := strings.IndexAny(rest, " /(),\t\n")

@@ -1,4 +1,4 @@
-package capture
+package catalog
 
 import (
 	"strings"
@@ -16,15 +16,15 @@ func TestARecordedNameHasNoValues(t *testing.T) {
 		"GET /files/kQzXw7LmNpRtVbYcDfGh3JsAe.pdf":        "GET /files/*.pdf",
 		"query SELECT id FROM users WHERE name = 'ann'":   "query SELECT id FROM users WHERE name …",
 		"INSERT INTO cards VALUES (4111111111111111,'a')": "INSERT INTO cards VALUES (*,…",
-		strings.Repeat("x", 1000):                         strings.Repeat("x", maxName-len("…")) + "…",
+		strings.Repeat("x", 1000):                         strings.Repeat("x", MaxName-len("…")) + "…",
 	} {
-		assert.Equal(t, want, recordedName(name))
+		assert.Equal(t, want, RecordedName(name))
 	}
 	for _, name := range []string{
 		"", "GET /api/v2/items/{id}", "S3.ListObjectsV2", "sha256", "SELECT users", "résumé 2024",
 		"google.cloud.speech.v1p1beta1.Speech/LongRunningRecognize", "envoy.service.auth.v3.Authorization/Check2",
 	} {
-		assert.Equal(t, name, recordedName(name))
-		assert.Zero(t, testing.AllocsPerRun(10, func() { recordedName(name) }), name)
+		assert.Equal(t, name, RecordedName(name))
+		assert.Zero(t, testing.AllocsPerRun(10, func() { RecordedName(name) }), name)
 	}
 }
