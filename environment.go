@@ -119,7 +119,13 @@ func parseSettings(text string) (events.Settings, error) {
 	if err != nil {
 		return settings, err
 	}
-	return settings, public.Rules(settings).CheckAtStart()
+	if err := public.Rules(settings).CheckAtStart(); err != nil {
+		return settings, err
+	}
+	if err := settings.Check(); err != nil {
+		slog.Warn("fermata: part of a variable has no effect, unless the program defines that event later", "error", err)
+	}
+	return settings, nil
 }
 
 // checkDir finds now, while the error can name the variable, whether the recorder could write there.
@@ -146,7 +152,10 @@ func (c *config) checkNames() {
 		}
 		distance := func(to string) int { return levenshtein.ComputeDistance(upper, to) }
 		nearest := slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) })
-		if distance(nearest) <= min((len(nearest)-len(prefix))/3, 3) {
+		if i := slices.IndexFunc(known, func(name string) bool { return strings.HasPrefix(upper, name) }); i >= 0 && distance(nearest) > 2 {
+			nearest = known[i]
+		}
+		if distance(nearest) <= min((len(nearest)-len(prefix))/2, 3) || strings.HasPrefix(upper, nearest) {
 			c.require(false, "%.80q is not a variable that Fermata reads; the nearest is %s", name, nearest)
 		} else {
 			slog.Warn("fermata: a variable has no effect", "name", name, "known", known)

@@ -48,7 +48,7 @@ func TestAWrongVariableIsNamedAndChangesNothing(t *testing.T) {
 	for _, wrong := range [][2]string{
 		{"FERMATA_SLOW", "300"}, {"FERMATA_SLOW", "-1s"}, {"FERMATA_DISABLED", "maybe"}, {"FERMATA_DIR", file}, {"FERMATA_ATTRIBUTES", "http.*"},
 		{"FERMATA_SETTINGS", "span:threshold=soon"}, {"FERMATA_TRACING_SETTINGS", "span:often"}, {"FERMATA_TOKEN", "x"},
-		{"FERMATA_DISABLE", "true"}, {"FERMATA_SETTING", "default"},
+		{"FERMATA_DISABLE", "true"}, {"FERMATA_SLWO", "1s"}, {"FERMATA_DIRECTORY", "d"}, {"FERMATA_SETTING", "default"},
 	} {
 		t.Run(wrong[0], func(t *testing.T) {
 			t.Setenv(wrong[0], wrong[1])

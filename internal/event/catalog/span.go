@@ -80,6 +80,7 @@ type NotableFields struct {
 	Usual     time.Duration // the median of its name; 0 until that is known
 	Threshold time.Duration // from which a request of its name is slow
 	Exported  bool          // the host's sampler dropped it, and it is being exported after all
+	Goroutine uint64        // that started it
 }
 
 // The reasons why a request is notable.

@@ -138,7 +138,7 @@ func (p *Provider) reportOverdue() {
 		if age < threshold {
 			return
 		}
-		fields := catalog.NotableFields{Name: e.key.recorded(), Reason: catalog.ReasonOverdue, Usual: usual, Threshold: threshold}
+		fields := catalog.NotableFields{Name: e.key.recorded(), Reason: catalog.ReasonOverdue, Usual: usual, Threshold: threshold, Goroutine: e.goroutine}
 		e.overdue, e.followed = true, p.judge.admitToRecorder(kind{Name: fields.Name, Reason: fields.Reason})
 		if e.followed {
 			catalog.Notable.Emit(trace.ContextWithSpanContext(context.Background(), e.spanContext()), e.began, now, fields)

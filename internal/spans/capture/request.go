@@ -82,7 +82,7 @@ func (r *request) end(start, end clock.Ticks, followed bool) {
 		r.settle(forgotten, "")
 		return
 	}
-	fields := catalog.NotableFields{Name: name.recorded(), Reason: reason, Usual: usual, Threshold: threshold}
+	fields := catalog.NotableFields{Name: name.recorded(), Reason: reason, Usual: usual, Threshold: threshold, Goroutine: root.goroutine}
 	p.judge.notable.Add(1)
 	k := catalog.KindOf(fields.Name, reason, length)
 	fields.Exported = root.exportable && p.exporter.add(r, k)
