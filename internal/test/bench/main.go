@@ -60,5 +60,5 @@ func main() {
 }
 
 func allRows() []row {
-	return slices.Concat(workerRows(), eventRows(), stopRows(), schedulerRows(), recorderRows(), tracingRows(), spanRows(), profilerRows(), toolRows(), varietyRows(), callRows(), commandLineRows())
+	return slices.Concat(workerRows(), eventRows(), stopRows(), schedulerRows(), recorderRows(), tracingRows(), spanRows(), profilerRows(), toolRows(), varietyRows(), callRows(), commandLineRows(), explainRows(), tracerRows())
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -48,7 +49,9 @@ func init() { children["service"] = runService }
 // is waiting, and prints its processor time.
 func runService(args []string) {
 	way, receiver := args[0], args[1]
-	flush, tracer := traceService(way, receiver), otel.Tracer("bench")
+	flush, shutdown := traceService(way, receiver)
+	defer func() { check(shutdown(bg)) }()
+	tracer := otel.Tracer("bench")
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /items/{id}", func(w http.ResponseWriter, r *http.Request) {
 		for i := 1; i < spansPerRequest && way != untraced; i++ {
@@ -60,6 +63,7 @@ func runService(args []string) {
 		}
 		fmt.Fprintln(w, "an item")
 	})
+	addTracerRoutes(mux)
 	handler := http.Handler(mux)
 	if way != untraced {
 		handler = otelhttp.NewHandler(mux, "service")
@@ -81,9 +85,10 @@ func runService(args []string) {
 }
 
 // traceService sets the global provider up.
-func traceService(way, receiver string) (flush func(context.Context) error) {
+func traceService(way, receiver string) (flush, shutdown func(context.Context) error) {
 	if way == untraced {
-		return func(context.Context) error { return nil }
+		nothing := func(context.Context) error { return nil }
+		return nothing, nothing
 	}
 	otel.SetTextMapPropagator(propagation.TraceContext{})
 	sampler := sdktrace.ParentBased(sdktrace.TraceIDRatioBased(0.01))
@@ -94,11 +99,12 @@ func traceService(way, receiver string) (flush func(context.Context) error) {
 	// The queue holds a whole turn, since a span that it dropped would make sampling everything look cheaper.
 	options := []sdktrace.TracerProviderOption{sdktrace.WithSampler(sampler), sdktrace.WithBatcher(exporter, sdktrace.WithMaxQueueSize(spansPerRequest*turnRequests))}
 	if way == withOnePercent {
-		return must(fermata.Start(bg, fermata.WithSDK(options...))).Flush
+		f := must(fermata.Start(bg, fermata.WithSDK(options...)))
+		return f.Flush, f.Shutdown
 	}
 	provider := sdktrace.NewTracerProvider(options...)
 	otel.SetTracerProvider(provider)
-	return provider.ForceFlush
+	return provider.ForceFlush, provider.Shutdown
 }
 
 // A service is runService in another process, and the OTLP receiver that it exports to.
@@ -115,8 +121,8 @@ type service struct {
 	batches [][]byte // guarded by mu; they are decoded once nothing is being timed
 }
 
-// startService returns one that is warm, and has learned how long its requests take.
-func startService(way string) *service {
+// launchService returns one that has served nothing, and has the given variables in its environment.
+func launchService(way string, variables ...string) *service {
 	s := &service{client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: serviceClients}, Timeout: time.Minute}}
 	s.receiver = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		batch := must(io.ReadAll(r.Body))
@@ -126,10 +132,16 @@ func startService(way string) *service {
 		w.Header().Set("Content-Type", "application/x-protobuf")
 	}))
 	s.cmd = exec.CommandContext(bg, must(os.Executable()), "service", way, s.receiver.URL)
-	s.cmd.Env, s.cmd.Stderr = []string{"FERMATA_TOKEN=" + pageToken}, os.Stderr
+	s.cmd.Env, s.cmd.Stderr = append(variables, "FERMATA_TOKEN="+pageToken), os.Stderr
 	s.input, s.output = must(s.cmd.StdinPipe()), bufio.NewReader(must(s.cmd.StdoutPipe()))
 	check(s.cmd.Start())
 	s.url = s.readLine()
+	return s
+}
+
+// startService returns one that is warm, and has learned how long its requests take.
+func startService(way string) *service {
+	s := launchService(way)
 	s.turn()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -144,6 +156,15 @@ func (s *service) processorTime() float64 {
 	return must(strconv.ParseFloat(s.readLine(), 64))
 }
 
+func (s *service) get(path string, header http.Header) string {
+	request := must(http.NewRequestWithContext(bg, http.MethodGet, s.url+path, nil))
+	maps.Copy(request.Header, header)
+	response, err := s.client.Do(request)
+	check(err)
+	defer response.Body.Close()
+	return string(must(io.ReadAll(response.Body)))
+}
+
 // turn returns the service's processor time for turnRequests, with the export of their spans.
 func (s *service) turn() float64 {
 	before := s.processorTime()
@@ -154,10 +175,7 @@ func (s *service) turn() float64 {
 			if sent.Add(1)%slowEvery == slowEvery/2 {
 				path = slowPath
 			}
-			response, err := s.client.Get(s.url + path)
-			check(err)
-			must(io.Copy(io.Discard, response.Body))
-			check(response.Body.Close())
+			s.get(path, nil)
 		}
 	})(turnRequests / serviceClients)
 	s.requests += turnRequests
