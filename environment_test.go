@@ -3,6 +3,7 @@ package fermata_test
 import (
 	"os"
 	"path/filepath"
+	runtimetrace "runtime/trace"
 	"testing"
 	"time"
 
@@ -49,6 +50,7 @@ func TestAWrongVariableIsNamedAndChangesNothing(t *testing.T) {
 		{"FERMATA_SLOW", "300"}, {"FERMATA_SLOW", "-1s"}, {"FERMATA_DISABLED", "maybe"}, {"FERMATA_DIR", file}, {"FERMATA_ATTRIBUTES", "http.*"},
 		{"FERMATA_SETTINGS", "span:threshold=soon"}, {"FERMATA_TRACING_SETTINGS", "span:often"}, {"FERMATA_TOKEN", "x"},
 		{"FERMATA_DISABLE", "true"}, {"FERMATA_SLWO", "1s"}, {"FERMATA_DIRECTORY", "d"}, {"FERMATA_SETTING", "default"},
+		{"FERMATA_GO_TRACE", "sometimes"},
 	} {
 		t.Run(wrong[0], func(t *testing.T) {
 			t.Setenv(wrong[0], wrong[1])
@@ -56,6 +58,18 @@ func TestAWrongVariableIsNamedAndChangesNothing(t *testing.T) {
 			_, err := fermata.Start(t.Context())
 			require.ErrorContains(t, err, wrong[0])
 			assert.Same(t, before, otel.GetTracerProvider())
+		})
+	}
+}
+
+func TestGosTracerIsOnUnlessTheVariableSaysNo(t *testing.T) {
+	for value, want := range map[string]bool{"": true, "true": true, "false": false, " Off\r\n": false, "0": false} {
+		t.Run(value, func(t *testing.T) {
+			t.Setenv("FERMATA_GO_TRACE", value)
+			f, _ := startDropping(t)
+			assert.Equal(t, want, runtimetrace.IsEnabled())
+			require.NoError(t, f.Shutdown(t.Context()))
+			assert.False(t, runtimetrace.IsEnabled())
 		})
 	}
 }

@@ -15,9 +15,11 @@ import (
 	"github.com/fermata-go/fermata/internal/sys/goroutine"
 )
 
+// windowTime is how long Go keeps its latest trace. Tests shorten it.
+var windowTime = 10 * time.Second
+
 const (
-	// Go keeps its latest trace for windowTime, or windowBytes if that comes first.
-	windowTime  = 10 * time.Second
+	// windowBytes is how much of its latest trace Go keeps, if that is less than windowTime's.
 	windowBytes = 16 << 20
 
 	// heartbeat is how often the tracer's goroutine wakes. That is in the trace, so a longer silence

@@ -54,3 +54,22 @@ func TestThrottlingIsFoundWhereTheQuotaIs(t *testing.T) {
 		"sys/fs/cgroup/cpu.stat": {Data: fmt.Appendf(nil, v2, 5, 100)},
 	}), "a process outside its namespace's cgroup is not throttled with it")
 }
+
+func TestThrottlingByAQuotaThatCannotBeSeenIsFound(t *testing.T) {
+	const stat, local = "nr_throttled %d\nthrottled_usec %d000\n", "throttled_usec %d000\n"
+	own, inAll := &fstest.MapFile{Data: fmt.Appendf(nil, stat, 0, 0)}, &fstest.MapFile{Data: fmt.Appendf(nil, local, 100)}
+	source := openThrottle(fstest.MapFS{
+		"proc/self/cgroup": {Data: []byte("0::/\n")}, "proc/self/mountinfo": {Data: []byte("30 24 0:26 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw\n")},
+		"sys/fs/cgroup/cpu.stat": own, "sys/fs/cgroup/cpu.stat.local": inAll,
+	})
+	var got []catalog.ThrottleFields
+	sample := func() {
+		source(func(_, _ clock.Ticks, _ *stack.Stack, f catalog.ThrottleFields) { got = append(got, f) }, false)
+	}
+	sample()
+	inAll.Data = fmt.Appendf(nil, local, 140) // by its pod's quota
+	sample()
+	own.Data, inAll.Data = fmt.Appendf(nil, stat, 2, 30), fmt.Appendf(nil, local, 170) // by its own, which both files count
+	sample()
+	assert.Equal(t, []catalog.ThrottleFields{{Throttled: 40 * time.Millisecond}, {Periods: 2, Throttled: 30 * time.Millisecond}}, got)
+}
