@@ -207,7 +207,7 @@ func nesting(t *testing.T, file string) (paths []string) {
 
 func TestPerfettoNestsSpansByRequest(t *testing.T) {
 	s, base := startService(t, "shop"), time.Now().Add(-time.Second)
-	s.span(t.Context(), "GET", base, 100, 160, func(ctx context.Context) { s.span(ctx, "other's", base, 120, 140, nil) })
+	s.span(t.Context(), "GET", base, 100, 160, func(ctx context.Context) { s.span(ctx, "another", base, 120, 140, nil) })
 	var inRequest context.Context
 	s.span(t.Context(), "GET", base, 0, 200, func(ctx context.Context) {
 		s.span(ctx, "first", base, 20, 80, func(ctx context.Context) { s.span(ctx, "inner", base, 40, 60, nil) })
@@ -227,7 +227,7 @@ func TestPerfettoNestsSpansByRequest(t *testing.T) {
 	assert.ElementsMatch(t, []string{
 		"request GET > GET", "request GET > GET > first", "request GET > GET > first > inner", "request GET > GET > last",
 		"request GET > beside", "request GET > beside > in beside", "spans outside a request > outlives",
-		"request GET > GET", "request GET > GET > other's",
+		"request GET > GET", "request GET > GET > another",
 		"request hung > hung (in progress)", "request hung > hung (in progress) > done", "request hung > hung (in progress) > open (in progress)",
 	}, nesting(t, fermata(t, "export", "-e", "span,in_progress", earlier, s.dump())))
 	assert.Contains(t, nesting(t, fermata(t, "export", version2)), "statement (worker 3) > wait replica (in progress)")

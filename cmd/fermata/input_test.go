@@ -123,7 +123,7 @@ func TestAFileOfAnotherKindIsNamed(t *testing.T) {
 	} {
 		path := filepath.Join(t.TempDir(), "a.fermata")
 		require.NoError(t, os.WriteFile(path, file, 0o600))
-		for _, args := range [][]string{{"summary", path}, {"summary", filepath.Dir(path)}, {"summary", "-"}, {"explain", "-"}} {
+		for _, args := range [][]string{{"summary", path}, {"summary", filepath.Dir(path)}, {"summary", "-"}, {"report", "-"}} {
 			o := fermataWith(t, file, args...)
 			assert.Contains(t, o.stderr, want, args)
 			assert.Equal(t, outcome{stderr: o.stderr, status: statusFailed}, o, args)

@@ -73,10 +73,10 @@ func download(ctx context.Context, address string) (io.ReadCloser, error) {
 	return new(client).call(ctx, http.MethodGet, address, "recording", nil, "", "application/octet-stream")
 }
 
-// isGoTraceURL reports whether address is where net/http/pprof serves Go's trace.
+// isGoTraceURL reports whether address is where net/http/pprof serves Go's trace. etcd 3.4 has it at "trace%20".
 func isGoTraceURL(address string) bool {
 	u, err := url.Parse(strings.TrimSpace(address))
-	return err == nil && path.Base(u.Path) == "trace"
+	return err == nil && strings.TrimSpace(path.Base(u.Path)) == "trace"
 }
 
 // goTraceSeconds is how long to trace if the URL does not say. One second, which pprof would take, seldom has a slow request.

@@ -114,7 +114,7 @@ func TestRequestsSaysWhatTheSettingsLeftOut(t *testing.T) {
 func TestAFloodOfNamesLeavesTheFrequentOnesTheirRows(t *testing.T) {
 	s := startService(t, "shop", library.WithRecording(recording.WithMaxBytes(256<<20)))
 	for n := range 100_000 {
-		s.serve(fmt.Sprint("GET /items/", n), time.Millisecond)
+		s.serve(fmt.Sprint("GET /items/", n/1000, "/", n%1000), time.Millisecond)
 		if n >= 90_000 && n%100 == 0 {
 			s.serve("GET /cart", time.Millisecond)
 		}

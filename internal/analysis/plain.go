@@ -11,7 +11,6 @@ import (
 	"github.com/fermata-go/fermata/internal/analysis/source"
 	"github.com/fermata-go/fermata/internal/analysis/timeline"
 	"github.com/fermata-go/fermata/internal/event/format"
-	"github.com/fermata-go/fermata/internal/sys/stack"
 )
 
 // This file explains a plain Go trace, of a program that knows nothing of Fermata. Its requests are its
@@ -26,20 +25,20 @@ type plainTrace struct {
 	from, to int64                      // the subjects that ended in between are due
 	offered  bool
 	all      []*Explanation
-	handlers map[*timeline.Stack]string
+	handlers map[*timeline.Stack]handler
 }
 
 func explainGoTrace(ctx context.Context, in source.GoTrace, q *Question) ([]*Explanation, error) {
 	if q.isOfOne() {
 		return nil, nil
 	}
-	p := &plainTrace{Question: q, name: in.Name, families: families{}, handlers: map[*timeline.Stack]string{}}
+	p := &plainTrace{Question: q, name: in.Name, families: families{}, handlers: map[*timeline.Stack]handler{}}
 	p.finders = []func(*timeline.Timeline){p.findTasks, p.findHandlers, p.findWaits}
 	err := slide(ctx, in.Content, "", p.explainDue)
 	switch {
 	case err == nil || ctx.Err() != nil:
 		return p.all, ctx.Err()
-	case len(p.all) == 0:
+	case p.src.Runs == nil: // none of it is whole
 		return nil, fmt.Errorf("%s: %w", in.Name, err)
 	}
 	return p.all, fmt.Errorf("%s: %w: %w", in.Name, format.ErrIncomplete, err)
@@ -103,57 +102,6 @@ func (p *plainTrace) findTasks(t *timeline.Timeline) {
 	for _, task := range t.Tasks {
 		if task.ID != 0 && task.ID == task.Root {
 			p.offer(spanSubject, task.Name, task.Interval, task.Goroutine, task.EndGoroutine)
-		}
-	}
-}
-
-// servers are the functions under which a request is served.
-var servers = []string{"net/http.serverHandler.ServeHTTP", "google.golang.org/grpc.(*Server).handleStream"}
-
-// handlerAt returns the name of the handler that a stack is in, or "" if it is in none.
-func (p *plainTrace) handlerAt(s *timeline.Stack) string {
-	name, known := p.handlers[s]
-	if known {
-		return name
-	}
-	server := slices.IndexFunc(s.Frames, func(f stack.Frame) bool { return slices.Contains(servers, f.Function) })
-	if server >= 0 {
-		// Middleware is further out than the last call that passes the request on.
-		passed := slices.IndexFunc(s.Frames[:server+1], func(f stack.Frame) bool {
-			return strings.HasSuffix(f.Function, ".ServeHTTP") || strings.Contains(f.Function, "_Handler") || f == s.Frames[server]
-		})
-		name = stack.ShortName(s.Frames[max(passed-1, 0)].Function)
-	}
-	p.handlers[s] = name
-	return name
-}
-
-// findHandlers finds the times in which a goroutine's stacks were all in a handler. A call that is neither
-// interrupted nor waits leaves no stack, and is not seen.
-func (p *plainTrace) findHandlers(t *timeline.Timeline) {
-	for _, g := range t.Goroutines {
-		var name string
-		var start, longest int64
-		for i := range g.Segments {
-			s, end := &g.Segments[i], t.EndOf(g, i)
-			at := t.Stack(s.Stack)
-			switch handler := p.handlerAt(at); {
-			case handler != "":
-				if name == "" {
-					start, longest = s.Start, -1
-				}
-				if end-s.Start > longest {
-					name, longest = handler, end-s.Start
-				}
-			case name != "" && (len(at.Frames) > 0 || s.State == timeline.Gone):
-				if s.State != timeline.Running {
-					end = s.Start
-				}
-				if start > t.Start {
-					p.offer(spanSubject, name, timeline.Interval{Start: start, End: end}, g.ID, g.ID)
-				}
-				name = ""
-			}
 		}
 	}
 }

@@ -2,7 +2,6 @@ package timeline
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -10,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/exp/trace"
+
+	"github.com/fermata-go/fermata/internal/event/gotrace"
 )
 
 // batchSize is how many events pass at a time from the goroutine that parses to the one that builds.
@@ -52,18 +53,24 @@ func parse(ctx context.Context, in io.Reader, full chan<- []trace.Event, empty <
 		case <-ctx.Done():
 		}
 	}()
-	reader, err := trace.NewReader(in)
-	if err != nil {
+	var ending gotrace.Ending
+	reader, err := trace.NewReader(io.TeeReader(in, &ending))
+	if err != nil && strings.Contains(err.Error(), "unsupported") { // the package has no value for this error
 		return fmt.Errorf("this release of Fermata cannot read Go's trace, which a later Go may have written: %w", err)
+	}
+	if err != nil {
+		return fmt.Errorf("%w; one from before Go 1.22 can be read only whole", cutOrDamaged(err))
 	}
 	for {
 		e, err := reader.ReadEvent()
-		if errors.Is(err, io.EOF) {
+		if err == io.EOF { //nolint:errorlint // a trace that is cut inside a number gives an error that wraps it
+			if ending.IsCut() {
+				return cutOrDamaged(io.ErrUnexpectedEOF)
+			}
 			return nil
 		}
 		if err != nil {
-			message, _, _ := strings.Cut(err.Error(), "\n")                // it may go on for pages
-			return fmt.Errorf("Go's trace is cut or damaged: %s", message) //nolint:staticcheck // Go is a name
+			return cutOrDamaged(err)
 		}
 		batch = append(batch, e)
 		if len(batch) < batchSize {
@@ -80,6 +87,11 @@ func parse(ctx context.Context, in io.Reader, full chan<- []trace.Event, empty <
 			batch = make([]trace.Event, 0, batchSize)
 		}
 	}
+}
+
+func cutOrDamaged(err error) error {
+	message, _, _ := strings.Cut(err.Error(), "\n")                // it may go on for pages
+	return fmt.Errorf("Go's trace is cut or damaged: %s", message) //nolint:staticcheck // Go is a name
 }
 
 type builder struct {

@@ -28,6 +28,23 @@ const (
 	endOfGeneration   = 52
 )
 
+// An Ending is given a trace, as an io.Writer, and remembers how that ends.
+type Ending struct {
+	header []byte
+	last   byte
+}
+
+func (e *Ending) Write(p []byte) (int, error) {
+	if len(p) > 0 {
+		e.header, e.last = append(e.header, p[:min(len(p), HeaderSize-len(e.header))]...), p[len(p)-1]
+	}
+	return len(p), nil
+}
+
+// IsCut reports whether the trace lacks the mark with which a generation ends, from Go 1.26 on.
+// Go's reader misses that if it has no events of that generation.
+func (e *Ending) IsCut() bool { return string(e.header) >= "go 1.26" && e.last != endOfGeneration }
+
 // A Generation says which part of which trace some bytes are.
 type Generation struct {
 	Header string    `json:"header"`

@@ -27,7 +27,7 @@ func Explanations(w io.Writer, explanations []analysis.Explanation) {
 		if e.InProgress {
 			length += " so far"
 		}
-		line(w, "%s: %s, from %s", e.Subject, length, text.Time(e.Start))
+		line(w, "%s: %s, from %s", e.Subject, length, startOf(e.Start))
 		if e.Trace != (analysis.TraceID{}) {
 			line(w, "  trace %x", e.Trace[:])
 		}
@@ -47,6 +47,14 @@ func Explanations(w io.Writer, explanations []analysis.Explanation) {
 			line(w, "  Next: %s", e.Verdict.Next)
 		}
 	}
+}
+
+// startOf returns a time as --from reads it. A trace from before Go 1.25 has no date, and counts from Unix time's zero.
+func startOf(t time.Time) string {
+	if t.Year() == 1970 {
+		return text.Duration(time.Duration(t.UnixNano())) + " into the trace"
+	}
+	return text.Time(t)
 }
 
 func incident(w io.Writer, i *analysis.Incident) {
