@@ -57,16 +57,32 @@ func (p *plainTrace) explainDue(t *timeline.Timeline, until int64) {
 			break
 		}
 	}
-	spans := map[timeline.GoID][]critical.Span{}
-	for _, task := range t.Tasks {
-		spans[task.Goroutine] = append(spans[task.Goroutine], critical.Span{Interval: task.Interval, Name: task.Name, Request: task.ID != 0 && task.ID == task.Root})
-	}
-	process := critical.NewProcess(t, spans, nil)
 	all, chosen := p.families.take(func(s *subject) bool { return s.kind == waitSubject })
-	for _, s := range append(chosen, typicalOf(all, chosen)...) {
+	chosen = append(chosen, typicalOf(all, chosen)...)
+	process := critical.NewProcess(t, spansIn(t, windowsOf(chosen, 0, 0)), nil)
+	for _, s := range chosen {
 		s.lacks = lack{"The trace does not have all of it.", "Take a longer trace."}
 		p.all = append(p.all, s.explainPath(process, p.Question))
 	}
+}
+
+// spansIn returns the tasks and regions that overlap the windows, by goroutine.
+func spansIn(t *timeline.Timeline, needed windows) map[timeline.GoID][]critical.Span {
+	counts, spans := map[timeline.GoID]int{}, map[timeline.GoID][]critical.Span{}
+	for _, task := range t.Tasks {
+		if needed.overlap(task.Start, task.End) {
+			counts[task.Goroutine]++
+		}
+	}
+	for id, n := range counts { // there may be millions, which append would copy many times
+		spans[id] = make([]critical.Span, 0, n)
+	}
+	for _, task := range t.Tasks {
+		if needed.overlap(task.Start, task.End) {
+			spans[task.Goroutine] = append(spans[task.Goroutine], critical.Span{Interval: task.Interval, Name: task.Name, Request: task.ID != 0 && task.ID == task.Root})
+		}
+	}
+	return spans
 }
 
 // typicalOf returns a few requests of usual length, for each name among the chosen.

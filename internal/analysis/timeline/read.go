@@ -182,8 +182,17 @@ func (b *builder) stackOf(s trace.Stack) StackID {
 	return id
 }
 
+// push is append for the lists that grow to millions. It doubles them, where append would add a quarter
+// and so copy each item four times.
+func push[T any](list []T, item T) []T {
+	if len(list) == cap(list) {
+		list = append(make([]T, 0, 2*len(list)+1), list...)
+	}
+	return append(list, item)
+}
+
 func (b *builder) begin(g *Goroutine, s Segment) {
-	g.Segments = append(g.Segments, s)
+	g.Segments = push(g.Segments, s)
 	b.segments++
 }
 
@@ -249,7 +258,7 @@ func (b *builder) beginRun(g *Goroutine, processor int, start int64) {
 	if runs := b.Processors[processor]; len(runs) > 0 {
 		start = max(start, runs[len(runs)-1].End)
 	}
-	g.processor, b.Processors[processor] = processor, append(b.Processors[processor], Run{Interval{start, start}, g.ID})
+	g.processor, b.Processors[processor] = processor, push(b.Processors[processor], Run{Interval{start, start}, g.ID})
 }
 
 func (b *builder) extendRun(g *Goroutine) {
@@ -416,14 +425,14 @@ func (b *builder) addTask(e *trace.Event, kind trace.EventKind) {
 		if task, begun := b.tasks[e.Task().ID]; begun {
 			delete(b.tasks, e.Task().ID)
 			task.End, task.EndGoroutine = b.End, id
-			b.Tasks = append(b.Tasks, task)
+			b.Tasks = push(b.Tasks, task)
 		}
 	case kind == trace.EventRegionBegin && len(open) < maxRegions:
 		b.regions[id] = append(open, Task{Interval: Interval{Start: b.End}, Name: e.Region().Type, Goroutine: id, EndGoroutine: id})
 	case kind == trace.EventRegionEnd && len(open) > 0 && open[len(open)-1].Name == e.Region().Type:
 		region := open[len(open)-1]
 		region.End = b.End
-		b.Tasks, b.regions[id] = append(b.Tasks, region), open[:len(open)-1]
+		b.Tasks, b.regions[id] = push(b.Tasks, region), open[:len(open)-1]
 		if len(open) == 1 {
 			delete(b.regions, id)
 		}
