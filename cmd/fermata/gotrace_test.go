@@ -117,7 +117,9 @@ func testRecordedTrace(t *testing.T, dump string) {
 	for _, which := range [][]string{{"--slow"}, {"--trace", id}} {
 		profile := func(order string) []string {
 			text := fermata(t, slices.Concat([]string{"profile", "--sort", order, dump}, which)...)
-			return slices.DeleteFunc(strings.Fields(text), func(word string) bool { return word != "time.Sleep" && word != "main.lookUpPrice" && word != "main.refreshPrices" })
+			return slices.DeleteFunc(strings.Fields(text), func(word string) bool {
+				return word != "time.Sleep" && word != "main.lookUpPrice" && word != "main.refreshPrices"
+			})
 		}
 		assert.Equal(t, "time.Sleep", profile("self")[0], which)
 		byTotal := profile(" Total")

@@ -19,5 +19,12 @@ func (r *Recorder) GoTraceIsSettled() bool {
 	return len(r.goTracer.stretches) > 0 && len(r.goTracer.due) == 0
 }
 
+// GapAfterWindow returns how long a tracer waits to read Go's window again, once that has had such a length.
+func GapAfterWindow(length time.Duration) time.Duration {
+	var t goTracer
+	t.settle(time.Unix(0, 0), time.Unix(0, int64(length)))
+	return t.gap()
+}
+
 // GoWindowStart returns the time from which Go's own window has the trace.
 func (r *Recorder) GoWindowStart() time.Time { return r.goTracer.read(true)[0].From }

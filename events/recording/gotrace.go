@@ -45,12 +45,13 @@ type goTracer struct {
 
 	reading sync.Mutex            // it comes before mu
 	flight  *trace.FlightRecorder // nil once it has stopped; guarded by reading
+	final   []*generation         // Go's window when it stopped; guarded by reading
 
 	mu          sync.Mutex
 	due         []stretch // not all of whose generations have been read
 	stretches   []stretch // oldest first
 	generations map[uint64]*generation
-	final       []*generation // Go's window when it stopped
+	window      time.Duration // how far back Go's window went at the last reading
 }
 
 // A stretch is the time around slow requests of one kind.
@@ -98,7 +99,7 @@ func (t *goTracer) run() {
 	for {
 		select {
 		case <-ticker.C:
-			if time.Since(last) >= snapshotGap && t.isDue(time.Now()) {
+			if time.Since(last) >= t.gap() && t.isDue(time.Now()) {
 				t.read(false)
 				last = time.Now()
 			}
@@ -107,6 +108,14 @@ func (t *goTracer) run() {
 			return
 		}
 	}
+}
+
+// gap returns how long to leave between readings. A busy process fills Go's window in a second or two, and
+// after a whole snapshotGap a stretch would have left it.
+func (t *goTracer) gap() time.Duration {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return min(max(t.window/3, afterwards), snapshotGap)
 }
 
 func (t *goTracer) stop() {
@@ -157,7 +166,11 @@ func (t *goTracer) read(whole bool) (window []*generation) {
 		return t.final
 	}
 	began := time.Now()
+	oldest := began
 	splitter := gotrace.Splitter{Found: func(found gotrace.Generation, data []byte) {
+		if found.From.Before(oldest) {
+			oldest = found.From
+		}
 		t.mu.Lock()
 		g, due := t.generations[found.Number], slices.ContainsFunc(t.due, func(s stretch) bool { return s.overlaps(found) })
 		t.mu.Unlock()
@@ -175,7 +188,7 @@ func (t *goTracer) read(whole bool) (window []*generation) {
 	}}
 	_, _ = t.flight.WriteTo(&splitter) // it fails only if the writer does, or for two calls at once
 	splitter.Close(began.Add(-windowTime), began)
-	t.settle(began)
+	t.settle(oldest, began)
 	return window
 }
 
@@ -188,10 +201,12 @@ func (t *goTracer) compress(found gotrace.Generation, data []byte) *generation {
 	return g
 }
 
-// settle takes the stretches that ended before a reading off the list of those due, and lets go of what does not fit.
-func (t *goTracer) settle(read time.Time) {
+// settle follows a reading of the window from oldest until read. It takes the stretches that have ended
+// off the list of those due, and lets go of what does not fit.
+func (t *goTracer) settle(oldest, read time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.window = read.Sub(oldest)
 	var due []stretch
 	for _, s := range t.due {
 		if s.to.Before(read) {

@@ -99,6 +99,12 @@ func TestTheStretchAroundASlowRequestOutlastsGosWindow(t *testing.T) {
 	assert.Equal(t, []string{"slow"}, loggedIn(t, dirSource(t, dir)))
 }
 
+func TestAWindowThatFillsSoonIsReadMoreOften(t *testing.T) {
+	for window, want := range map[time.Duration]time.Duration{10 * time.Second: 2 * time.Second, 3 * time.Second: time.Second, time.Millisecond: time.Second / 2} {
+		assert.Equal(t, want, recording.GapAfterWindow(window), window)
+	}
+}
+
 func TestCloseStreamsTheTraceOfARequestThatHasJustEnded(t *testing.T) {
 	dir := t.TempDir()
 	rec := start(t, "default", recording.WithGoTrace(true), recording.WithDir(dir))
