@@ -124,7 +124,7 @@ func testRecordedTrace(t *testing.T, dump string) {
 		assert.Equal(t, "time.Sleep", profile("self")[0], which)
 		byTotal := profile(" Total")
 		assert.ElementsMatch(t, []string{"time.Sleep", "main.lookUpPrice", "main.refreshPrices"}, byTotal, which)
-		assert.Less(t, slices.Index(byTotal, "main.lookUpPrice"), slices.Index(byTotal, "main.refreshPrices"), which)
+		assert.Equal(t, "main.lookUpPrice", byTotal[0], which)
 	}
 }
 

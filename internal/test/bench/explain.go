@@ -113,8 +113,8 @@ func goToolUsage(path string) usage {
 	for viewer.url == "" {
 		viewer.url = listening.FindString(must(log.ReadString('\n')))
 	}
-	if page := viewer.get("/usertask?type=request&latmin=45ms", nil); !strings.Contains(page, "lookup") {
-		panic("go tool trace showed no task: " + page)
+	if page := viewer.get("/usertask?type=request&latmin=45ms", nil); !strings.Contains(page, "task end") {
+		panic("go tool trace showed no task")
 	}
 	ns, status := since(start), must(os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid)))
 	return usage{ns, numbers(`VmHWM:\s+(\d+)`, string(status))[0] / 1024}
