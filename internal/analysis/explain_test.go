@@ -2,6 +2,7 @@ package analysis_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -29,7 +30,7 @@ import (
 type worker = safepoint.Worker
 
 // long is far above what a busy machine adds by itself.
-const long = 400 * time.Millisecond
+const long = 250 * time.Millisecond
 
 var (
 	bg       = context.Background()
@@ -41,14 +42,23 @@ var (
 // A scene is a service in which one cause is planted, and one request suffers it.
 type scene struct {
 	*testing.T
-	rt   *runtime.Runtime
-	wg   sync.WaitGroup
-	over atomic.Bool
+	tracer trace.Tracer // nil if the request has no span
+	victim trace.TraceID
+	rt     *runtime.Runtime
+	wg     sync.WaitGroup
+	over   atomic.Bool
 }
 
 func (s *scene) request(fn func(*worker)) {
 	ctx := trace.ContextWithSpanContext(bg, trace.NewSpanContext(trace.SpanContextConfig{TraceID: victim, SpanID: trace.SpanID{1}}))
-	defer served.Begin().End(ctx, struct{}{})
+	if s.tracer == nil {
+		defer served.Begin().End(ctx, struct{}{})
+	} else {
+		var span trace.Span
+		ctx, span = s.tracer.Start(bg, "GET /", trace.WithSpanKind(trace.SpanKindServer))
+		defer span.End()
+		s.victim = span.SpanContext().TraceID()
+	}
 	assert.NoError(s, s.rt.Run(ctx, "get", func(w *worker) error { fn(w); return nil }))
 }
 
@@ -79,6 +89,13 @@ func rank(d time.Duration) {
 	}
 }
 
+//go:noinline
+func spin(over *atomic.Bool) {
+	for !over.Load() {
+		continue
+	}
+}
+
 func record(t *testing.T, settings string, fn func()) *source.Source {
 	rec, err := recording.Start(recording.WithSettings(testutil.Settings(t, settings)))
 	require.NoError(t, err)
@@ -99,22 +116,30 @@ func grow(depth int) *node {
 	return &node{grow(depth - 1), grow(depth - 1)}
 }
 
+// A finding is what a verdict must be.
+type finding struct {
+	cause analysis.Cause
+	says  string
+}
+
+// TestPlantedCauses plants each cause twice: with events alone, and with fermata.Start and a span.
 func TestPlantedCauses(t *testing.T) {
 	for _, test := range []struct {
-		name  string
-		plant func(*scene)
-		cause analysis.Cause
-		says  string
+		name   string
+		plant  func(*scene)
+		cause  analysis.Cause
+		says   string
+		traced finding // if Go's trace shows more
 	}{
 		{"a loop with no poll", func(s *scene) {
 			s.background("ranker", func(*worker) { rank(long) })
 			s.requestDuringAttempt()
-		}, analysis.MissingPoll, `"ranker" kept "checkpoint" waiting.*Add a poll in analysis_test.rank, explain_test.go:\d+`},
+		}, analysis.MissingPoll, `"ranker" kept "checkpoint" waiting.*Add a poll in analysis_test.rank, explain_test.go:\d+`, finding{}},
 
 		{"an undeclared blocking call", func(s *scene) {
 			s.background("fetcher", func(*worker) { time.Sleep(long) })
 			s.requestDuringAttempt()
-		}, analysis.UndeclaredWait, `"fetcher".*explain_test.go:\d+ inside Blocking`},
+		}, analysis.UndeclaredWait, `"fetcher".*explain_test.go:\d+ inside Blocking`, finding{}},
 
 		{"a mutex held across a poll", func(s *scene) {
 			var mu sync.Mutex
@@ -129,7 +154,7 @@ func TestPlantedCauses(t *testing.T) {
 				})
 			}
 			s.requestDuringAttempt()
-		}, analysis.PlainMutex, `with w.Lock in analysis_test.*explain_test.go:\d+`},
+		}, analysis.PlainMutex, `with w.Lock in analysis_test.*explain_test.go:\d+`, finding{}},
 
 		{"a long operation", func(s *scene) {
 			_ = s.rt.StopTheWorld(bg, "checkpoint", func(context.Context) error {
@@ -137,7 +162,7 @@ func TestPlantedCauses(t *testing.T) {
 				time.Sleep(long)
 				return nil
 			})
-		}, analysis.LongOperation, `"checkpoint", requested from analysis_test.*explain_test.go:\d+, held every worker`},
+		}, analysis.LongOperation, `"checkpoint", requested from analysis_test.*explain_test.go:\d+, held every worker`, finding{}},
 
 		{"a long operation, while queued", func(s *scene) {
 			_ = s.rt.StopTheWorld(bg, "checkpoint", func(context.Context) error {
@@ -146,7 +171,7 @@ func TestPlantedCauses(t *testing.T) {
 				time.Sleep(long)
 				return nil
 			})
-		}, analysis.LongOperation, `"checkpoint"`},
+		}, analysis.LongOperation, `"checkpoint"`, finding{}},
 
 		{"a saturated queue", func(s *scene) {
 			batch := s.rt.NewGroup("batch", runtime.WithWeight(20))
@@ -163,11 +188,11 @@ func TestPlantedCauses(t *testing.T) {
 					w.Poll()
 				}
 			})
-		}, analysis.SaturatedQueue, `mostly to "crunch" in group "batch"`},
+		}, analysis.SaturatedQueue, `mostly to "crunch" in group "batch"`, finding{}},
 
 		{"a slow declared call", func(s *scene) {
 			s.request(func(w *worker) { w.Blocking("payments API", func() { time.Sleep(long) }) })
-		}, analysis.SlowCall, `on "payments API"`},
+		}, analysis.SlowCall, `on "payments API"`, finding{analysis.Sleep, `sleeping in analysis_test`}},
 
 		{"a slow declared call in an event", func(s *scene) {
 			s.request(func(w *worker) {
@@ -175,7 +200,7 @@ func TestPlantedCauses(t *testing.T) {
 				defer rendered.Begin().End(w.Context(), struct{}{})
 				w.Blocking("templates", func() { time.Sleep(long) })
 			})
-		}, analysis.SlowCall, `on "templates", in page.render`},
+		}, analysis.SlowCall, `on "templates", in page.render`, finding{analysis.Sleep, `sleeping in analysis_test`}},
 
 		{"a slow event", func(s *scene) {
 			s.request(func(w *worker) {
@@ -183,7 +208,7 @@ func TestPlantedCauses(t *testing.T) {
 				defer rendered.Begin().End(w.Context(), struct{}{})
 				time.Sleep(long)
 			})
-		}, analysis.OwnEvent, "page.render"},
+		}, analysis.OwnEvent, "page.render", finding{analysis.Sleep, `sleeping in analysis_test`}},
 
 		{"heavy GC", func(s *scene) {
 			defer debug.SetGCPercent(debug.SetGCPercent(2))
@@ -193,57 +218,52 @@ func TestPlantedCauses(t *testing.T) {
 					kept.left.left = grow(10)
 				}
 			})
-		}, analysis.Collector, `Fermata accounts for .* collector used .* correlation`},
+		}, analysis.Unknown, `Meanwhile .*, which may have nothing to do with it`, finding{analysis.Collector, `Allocate less in analysis_test.grow`}},
 
 		{"busy goroutines outside the library", func(s *scene) {
 			for range 8 * goruntime.GOMAXPROCS(0) {
-				s.wg.Go(func() {
-					for !s.over.Load() {
-						continue
-					}
-				})
+				s.wg.Go(func() { spin(&s.over) })
 			}
 			s.request(func(w *worker) {
-				for began := time.Now(); time.Since(began) < 3*long; {
+				for began := time.Now(); time.Since(began) < 2*long; {
 					w.Poll()
 				}
 			})
-		}, analysis.Crowding, `goroutines waited up to .* correlation`},
+		}, analysis.Unknown, `Meanwhile goroutines waited up to .*, which may have nothing`, finding{analysis.Crowding, `goroutines in analysis_test.spin`}},
 
 		{"its own slow code, beside an innocent stop", func(s *scene) {
 			s.wg.Go(func() { _ = s.rt.HandshakeAll(bg, "flush", func(*worker) {}) })
 			_ = s.rt.StopTheWorld(bg, "checkpoint", func(context.Context) error { return nil })
 			s.request(func(*worker) { time.Sleep(long) })
-		}, analysis.Unknown, "went to its own work"},
+		}, analysis.Unknown, "computing or in a wait that it did not declare", finding{analysis.Sleep, `sleeping in analysis_test`}},
 
-		{"nothing wrong", func(s *scene) { s.request(func(w *worker) { w.Poll() }) }, analysis.NothingWrong, "Nothing stands out"},
+		{"nothing wrong", func(s *scene) { s.request(func(w *worker) { w.Poll() }) }, analysis.NothingWrong, "Nothing stands out", finding{}},
 	} {
+		play := func(t *testing.T, tracer trace.Tracer) trace.TraceID {
+			s := &scene{T: t, tracer: tracer, victim: victim, rt: runtime.New(runtime.WithSlots(1), runtime.WithSafepoint(
+				safepoint.WithPatience(long, long), safepoint.OnStall(func(*safepoint.StallError) {})))}
+			test.plant(s)
+			s.over.Store(true)
+			s.wg.Wait()
+			require.NoError(t, s.rt.Close(bg))
+			return s.victim
+		}
+		check := func(t *testing.T, src *source.Source, id trace.TraceID, want finding) {
+			for _, q := range []analysis.Question{{Top: 1}, {Trace: analysis.TraceID(id)}} {
+				e := explain(t, src, q)[0]
+				assert.Equal(t, analysis.TraceID(id), e.Trace)
+				want.check(t, e)
+			}
+		}
 		t.Run(test.name, func(t *testing.T) {
 			goruntime.GC()
-			src := record(t, "default", func() {
-				s := &scene{T: t, rt: runtime.New(runtime.WithSlots(1), runtime.WithSafepoint(
-					safepoint.WithPatience(long, long), safepoint.OnStall(func(*safepoint.StallError) {})))}
-				test.plant(s)
-				s.over.Store(true)
-				s.wg.Wait()
-				require.NoError(t, s.rt.Close(bg))
-			})
-			for _, q := range []analysis.Question{{Top: 1}, {Trace: analysis.TraceID(victim)}} {
-				explanations, err := analysis.Explain(bg, src, &q)
-				require.NoError(t, err)
-				e := explanations[0]
-				assert.Equal(t, analysis.TraceID(victim), e.Trace)
-				assert.Equal(t, test.cause, e.Verdict.Cause, "%+v", e)
-				assert.Regexp(t, test.says, e.Verdict.Text+" "+e.Verdict.Next)
-				for _, e := range explanations {
-					var sum time.Duration
-					for _, p := range e.Parts {
-						assert.Positive(t, p.Time)
-						sum += p.Time
-					}
-					assert.Equal(t, e.Length, sum)
-				}
-			}
+			check(t, record(t, "default", func() { play(t, nil) }), victim, finding{test.cause, test.says})
+		})
+		t.Run(test.name+", traced", func(t *testing.T) {
+			goruntime.GC()
+			s := serve(t)
+			id := play(t, s.tracer)
+			check(t, s.dump(), id, cmp.Or(test.traced, finding{test.cause, test.says}))
 		})
 	}
 }

@@ -18,12 +18,11 @@ import (
 
 // This file explains a recording's subjects from the parts of Go's trace that are around them.
 
-const (
-	// afterwards is how much of the trace after a request is needed: whoever held a pool shows only on letting go.
-	afterwards = int64(500 * time.Millisecond)
-	// maxTimeline is the size at which what is due is explained, and the older half is forgotten.
-	maxTimeline = 128 << 20
-)
+// afterwards is how much of the trace after a request is needed: whoever held a pool shows only on letting go.
+const afterwards = int64(500 * time.Millisecond)
+
+// maxTimeline is the size at which what is due is explained, and the older half is forgotten. Tests lower it.
+var maxTimeline = 128 << 20
 
 // explain returns the explanations of the run's subjects, and lets go of their evidence.
 func (r *runEvidence) explain(ctx context.Context, info format.Info, q *Question) (all []*Explanation) {

@@ -1,0 +1,4 @@
+package analysis
+
+// MaxTimeline lets a test make a short timeline slide.
+var MaxTimeline = &maxTimeline
