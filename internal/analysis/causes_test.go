@@ -141,7 +141,7 @@ func credit(from, to *account, between func()) {
 }
 
 func awaitWithKeepalive(answer <-chan struct{}) {
-	tick := time.NewTicker(delay / 10)
+	tick := time.NewTicker(delay * 2 / 7)
 	defer tick.Stop()
 	for {
 		select {
@@ -152,9 +152,9 @@ func awaitWithKeepalive(answer <-chan struct{}) {
 	}
 }
 
-func batch(jobs <-chan chan struct{}, over <-chan struct{}) {
+func batch(jobs <-chan chan struct{}, size int, longest time.Duration, over <-chan struct{}) {
 	var waiting []chan struct{}
-	for timer := time.After(delay); timer != nil; {
+	for timer := time.After(longest); timer != nil && len(waiting) < size; {
 		select {
 		case job := <-jobs:
 			waiting = append(waiting, job)
@@ -231,14 +231,34 @@ func TestCausesInGoTrace(t *testing.T) {
 			s.start(func(ready func()) { a.audit(ready, s.over) })
 			defer time.Sleep(delay)
 			return s.inProgress(a.balance)
-		}, finding{analysis.Lock, `so far waiting for a mutex in \S+balance.*audit \S+ held it, and was waiting to receive`}},
+		}, finding{analysis.Lock, `so far waiting for a mutex in \S+balance.*may be \S+audit`}},
 
 		{"hung on a wrapped mutex whose holder is stuck", func(s *service) analysis.TraceID {
 			var st store
 			s.start(func(ready func()) { st.rebuild(ready, func() { <-s.over }) })
 			defer time.Sleep(delay)
 			return s.inProgress(st.read)
-		}, finding{analysis.Lock, `so far waiting for a mutex in .*read`}},
+		}, finding{analysis.Lock, `so far waiting for a mutex in .*read.*may be .*rebuild`}},
+
+		{"hung behind a holder that is stuck in the same function", func(s *service) analysis.TraceID {
+			var a shard
+			s.start(func(ready func()) { a.with(func() { ready(); <-s.over }) })
+			defer time.Sleep(delay)
+			return s.inProgress(func() { a.with(func() {}) })
+		}, finding{analysis.Lock, `\. \S+with .*seems to hold it, and was waiting to receive`}},
+
+		{"sharded mutexes behind wrappers", func(s *service) analysis.TraceID {
+			var a, b store
+			for range 3 {
+				s.Go(func() {
+					for range 60 {
+						b.innocentTouch()
+					}
+				})
+			}
+			s.start(func(ready func()) { a.rebuild(ready, func() { culprit(delay) }) })
+			return s.request(func(context.Context) { a.read() })
+		}, finding{analysis.Lock, `\. \S+rebuild .*held it, and was sleeping in \S+culprit`}},
 
 		{"hung on one shard, while another's holder is stuck", func(s *service) analysis.TraceID {
 			var a, b shard
@@ -278,6 +298,7 @@ func TestCausesInGoTrace(t *testing.T) {
 		{"a keepalive tick", func(s *service) analysis.TraceID {
 			answer := make(chan struct{})
 			s.Go(func() { culprit(delay); close(answer) })
+			time.Sleep(delay / 20)
 			return s.request(func(context.Context) { awaitWithKeepalive(answer) })
 		}, finding{analysis.Channel, `awaitWithKeepalive.*sleeping in \S+culprit`}},
 
@@ -437,7 +458,7 @@ func TestATaskWithNoSpanOnAPlainMutex(t *testing.T) {
 	s.start(func(ready func()) { st.rebuild(ready, func() { culprit(delay) }) })
 	require.NoError(t, rt.Run(bg, "reader", func(*worker) error { st.read(); return nil }))
 	require.NoError(t, rt.Close(bg))
-	finding{analysis.Lock, `rebuild .*held it.*culprit`}.check(t, explain(t, s.dump(), analysis.Question{Top: 1})[0])
+	finding{analysis.Lock, `rebuild .*held it.*culprit.*Do that work in \S+rebuild`}.check(t, explain(t, s.dump(), analysis.Question{Top: 1})[0])
 }
 
 func TestEveryRequestIsSlowFromTheFirst(t *testing.T) {
@@ -453,21 +474,59 @@ func TestEveryRequestIsSlowFromTheFirst(t *testing.T) {
 }
 
 func TestABatchIsOneIncident(t *testing.T) {
-	s, jobs := serve(t), make(chan chan struct{}, 8)
-	var requests sync.WaitGroup
-	s.Go(func() { batch(jobs, s.over) })
-	for range 4 {
-		requests.Go(func() { s.request(func(context.Context) { submit(jobs) }) })
-		time.Sleep(delay / 30)
+	for _, test := range []struct {
+		name    string
+		size    int
+		longest time.Duration
+		says    string
+	}{
+		{"its timer ends it", 100, 2 * delay, `waiting for a timer in \S+batch`},
+		{"it fills", 4, time.Minute, `waiting for more jobs in \S+batch`},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			s, jobs := serve(t), make(chan chan struct{}, 8)
+			var requests sync.WaitGroup
+			s.Go(func() { batch(jobs, test.size, test.longest, s.over) })
+			for _, gap := range []time.Duration{delay / 30, delay / 30, delay / 30, delay} {
+				time.Sleep(min(gap, test.longest/10))
+				requests.Go(func() { s.request(func(context.Context) { submit(jobs) }) })
+			}
+			requests.Wait()
+			explanations := explain(t, s.dump(), analysis.Question{Top: 3})
+			require.Len(t, explanations, 1)
+			finding{analysis.Channel, test.says}.check(t, explanations[0])
+		})
 	}
-	requests.Wait()
+}
+
+// TestABacklogIsOneIncident has requests come after the culprit has let go, while those that it held up take their turns.
+func TestABacklogIsOneIncident(t *testing.T) {
+	s, p := serve(t), make(tokens, 1)
+	for range 40 { // to have a usual
+		s.request(func(context.Context) {})
+	}
+	queueUp := func(n int) {
+		for range n {
+			s.Go(func() { s.request(func(context.Context) { p.use(bg, func() { time.Sleep(delay / 20) }) }) })
+		}
+	}
+	s.start(func(ready func()) {
+		p.use(bg, func() {
+			ready()
+			queueUp(20)
+			culprit(3 * delay)
+		})
+		queueUp(3)
+	})
+	s.Wait()
 	explanations := explain(t, s.dump(), analysis.Question{Top: 3})
 	require.Len(t, explanations, 1)
-	finding{analysis.Channel, `waiting for a timer in \S+batch`}.check(t, explanations[0])
+	assert.Contains(t, explanations[0].Verdict.Text, "culprit")
+	assert.Equal(t, 23, explanations[0].Incident.Requests)
 }
 
 func TestAPeerInTheSameProcess(t *testing.T) {
-	s := serve(t)
+	s := serve(t, fermata.WithSDK())
 	url := s.peer("GET /prices", func() { culprit(delay) })
 	id := s.request(func(ctx context.Context) { s.fetch(ctx, "call prices", url) })
 	for _, q := range []analysis.Question{{Top: 3}, {Trace: id}} {
@@ -490,7 +549,7 @@ func TestTwoServices(t *testing.T) {
 		src.AddStream(s.Name(), func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(file)), nil })
 	}
 	t.Run("front", func(t *testing.T) {
-		s := serve(t)
+		s := serve(t, fermata.WithSDK())
 		url := s.peer("", func() { time.Sleep(delay) })
 		s.request(func(ctx context.Context) { call = s.fetch(ctx, "call prices", url) })
 		add(s)

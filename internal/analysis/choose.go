@@ -57,10 +57,16 @@ func (f *family) usual() time.Duration {
 func (f families) take(isNotable func(*subject) bool) (all, chosen []*subject) {
 	for _, name := range slices.Sorted(maps.Keys(f)) {
 		usual := f[name].usual()
+		var routine *subject // the last that was chosen, which stands for the rest
 		for i, s := range f[name].longest.sorted() {
 			s.usual, s.notable, all = usual, isNotable(s), append(all, s)
-			if s.isSlow() || s.length() >= longRequest && i < minSamples {
+			switch {
+			case s.isSlow():
 				chosen = append(chosen, s)
+			case s.length() >= longRequest && i < minSamples:
+				chosen, routine = append(chosen, s), s
+			case s.length() >= longRequest && routine != nil:
+				routine.unseen++
 			}
 		}
 		f[name].longest = top[*subject]{limit: maxOfName, size: lengthOf}
@@ -78,7 +84,10 @@ func (f families) take(isNotable func(*subject) bool) (all, chosen []*subject) {
 	slices.SortStableFunc(chosen, byExcess)
 	worst, rest := chosen[:maxSubjects/2:maxSubjects/2], chosen[maxSubjects/2:]
 	for part := range slices.Chunk(rest, (len(rest)-1)/(maxSubjects/2)+1) {
-		part[0].unseen, worst = len(part)-1, append(worst, part[0])
+		for _, s := range part[1:] {
+			part[0].unseen += 1 + s.unseen
+		}
+		worst = append(worst, part[0])
 	}
 	return all, worst
 }

@@ -44,6 +44,7 @@ type Explanation struct {
 
 	subject *subject
 	reasons []reason
+	judged  bool
 	key     string // the same for requests with one cause
 }
 

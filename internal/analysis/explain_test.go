@@ -208,7 +208,7 @@ func TestPlantedCauses(t *testing.T) {
 				defer rendered.Begin().End(w.Context(), struct{}{})
 				time.Sleep(long)
 			})
-		}, analysis.OwnEvent, "page.render", finding{analysis.Sleep, `sleeping in analysis_test`}},
+		}, analysis.OwnEvent, "page.render", finding{analysis.Sleep, `sleeping 2 times in analysis_test`}},
 
 		{"heavy GC", func(s *scene) {
 			defer debug.SetGCPercent(debug.SetGCPercent(2))

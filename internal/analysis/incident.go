@@ -28,6 +28,43 @@ const (
 	allClearRank = time.Duration(1)
 )
 
+// A queue is the lock or pool that a reason waited for.
+type queue struct {
+	site    string // "" if there is none
+	holder  string
+	backlog bool // those ahead took short turns
+}
+
+// traceBacklogs gives the requests that found a queue still draining the cause of those that it built up
+// behind. Those ahead of them were only earlier victims. A queue that was there before, or that grows, has a cause of its own.
+func traceBacklogs(all []*Explanation) {
+	type jam struct {
+		origin *reason // nil if it began with no long turn
+		until  int64   // the end of its last request
+	}
+	jams := map[[2]string]jam{}
+	for _, e := range slices.SortedStableFunc(slices.Values(all), func(a, b *Explanation) int { return a.Start.Compare(b.Start) }) {
+		r, _ := e.leading()
+		if r == nil || r.queue.site == "" || e.subject.typical {
+			continue
+		}
+		key := [2]string{e.subject.run, r.queue.site}
+		j := jams[key]
+		begins := e.subject.start > j.until
+		if begins {
+			j.origin = nil
+		}
+		switch {
+		case !r.queue.backlog && (begins || j.origin != nil && r.Time > j.origin.Time):
+			j.origin = r
+		case r.queue.backlog && j.origin != nil && r.Time <= j.origin.Time && r.key != j.origin.key:
+			r.text += " That queue had built up behind " + j.origin.queue.holder + "."
+			r.key, r.next = j.origin.key, j.origin.next
+		}
+		jams[key] = jam{j.origin, max(j.until, e.subject.end)}
+	}
+}
+
 // isRoutine reports whether nothing says that the request should have been faster.
 func (e *Explanation) isRoutine() bool {
 	s := e.subject

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fermata-go/fermata/internal/analysis/timeline"
+	"github.com/fermata-go/fermata/internal/analysis/critical"
 	"github.com/fermata-go/fermata/internal/event"
 	"github.com/fermata-go/fermata/internal/event/catalog"
 )
@@ -91,7 +91,8 @@ type claim struct {
 
 type splitter struct {
 	*subject
-	start, end int64 // of what is being divided
+	start, end int64   // of what is being divided
+	weight     float64 // the share of that time that is the subject's: less than all in one of a pool's holders
 	parts      map[[2]string]*Part
 	claims     []claim
 	held       map[int64]Stop
@@ -205,7 +206,7 @@ func (s *splitter) sweep() {
 		if next < len(s.claims) {
 			until = min(until, s.claims[next].start)
 		}
-		part.Time += time.Duration(until - now)
+		part.Time += time.Duration(float64(until-now) * s.weight)
 		now = until
 	}
 }
@@ -237,7 +238,7 @@ func (s *splitter) addShortWaits(waited []event.Record) {
 }
 
 func (s *subject) newSplitter() *splitter {
-	return &splitter{subject: s, parts: map[[2]string]*Part{}, held: map[int64]Stop{}}
+	return &splitter{subject: s, weight: 1, parts: map[[2]string]*Part{}, held: map[int64]Stop{}}
 }
 
 // finish returns the parts as reasons, and the longest stops that held the subject.
@@ -245,15 +246,18 @@ func (s *splitter) finish() (reasons []reason, stops []Stop) {
 	for _, p := range s.parts {
 		reasons = append(reasons, s.reasonOf(*p))
 	}
-	held := top[Stop]{limit: 3, size: (*Stop).Length, items: slices.AppendSeq([]Stop{}, maps.Values(s.held))}
+	held := top[Stop]{limit: 3, size: (*Stop).Length, items: []Stop{}}
+	for _, id := range slices.Sorted(maps.Keys(s.held)) {
+		held.items = append(held.items, s.held[id])
+	}
 	return reasons, held.sorted()
 }
 
 // splitDeclared divides the times in which the critical path was in Fermata's pauses and queues.
-func (s *subject) splitDeclared(intervals []timeline.Interval) ([]reason, []Stop) {
+func (s *subject) splitDeclared(steps []critical.Step) ([]reason, []Stop) {
 	sp := s.newSplitter()
-	for _, interval := range intervals {
-		sp.start, sp.end, sp.claims = interval.Start, interval.End, nil
+	for _, step := range steps {
+		sp.start, sp.end, sp.claims, sp.weight = step.Start, step.End, nil, step.Time/float64(max(step.Length(), 1))
 		sp.claim(sp.start, sp.end, Part{Kind: Unexplained})
 		for _, r := range s.own {
 			if start, end := r.UnixNano(); start < sp.end && end > sp.start && (catalog.Pause.Is(r) || catalog.TaskQueue.Is(r)) {

@@ -47,6 +47,9 @@ func (r *runEvidence) explain(ctx context.Context, info format.Info, q *Question
 		}
 		e.Surroundings, e.Caveats = s.surroundings(), s.caveats(info, e.Traced)
 		s.lacks = s.whyUntraced(info, failure)
+		if failure != nil && !e.Traced {
+			e.Caveats = append(e.Caveats, s.lacks.why)
+		}
 		s.evidence, all = nil, append(all, e)
 	}
 	return all
@@ -171,7 +174,6 @@ func (r *runEvidence) usages() (usages []critical.Usage) {
 // explainPath explains a subject from its critical path.
 func (s *subject) explainPath(p *critical.Process, q *Question) *Explanation {
 	request := critical.Request{Interval: s.interval(), Goroutine: s.goroutine, EndGoroutine: s.endGoroutine}
-	var declared []timeline.Interval
 	if s.evidence != nil {
 		request.Declared = s.declaredIntervals()
 	}
@@ -186,9 +188,10 @@ func (s *subject) explainPath(p *critical.Process, q *Question) *Explanation {
 		q.onPath(s, steps)
 	}
 	var reasons []reason
+	var declared []critical.Step
 	for _, f := range p.Findings(steps) {
 		if f.Kind == critical.Declared {
-			declared = f.Intervals()
+			declared = f.Steps()
 		} else {
 			reasons = append(reasons, (wording{Process: p}).reason(f))
 		}
@@ -196,7 +199,7 @@ func (s *subject) explainPath(p *critical.Process, q *Question) *Explanation {
 	stops := []Stop{}
 	if request.Start > s.start || len(declared) > 0 {
 		var own []reason
-		own, stops = s.splitDeclared(append(declared, timeline.Interval{Start: s.start, End: request.Start}))
+		own, stops = s.splitDeclared(append(declared, critical.Step{Interval: timeline.Interval{Start: s.start, End: request.Start}, Time: float64(request.Start - s.start)}))
 		reasons = append(reasons, own...)
 	}
 	e := s.newExplanation(reasons)

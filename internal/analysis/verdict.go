@@ -65,6 +65,7 @@ type reason struct {
 	key      string  // the same for requests that have this cause
 	call     [8]byte // the span of the call that the time was in, if another service may have its other end
 	untraced bool    // Go's trace would say more
+	queue    queue
 
 	usualKey string // the same for this part of any request of the name
 	count    int    // of its calls or waits
@@ -80,7 +81,7 @@ type usualPart struct {
 
 func (r *reason) excess() time.Duration { return r.Time - r.usual.time }
 
-// judgeAll gives each explanation its verdict. The shortest come first, so that a call's other end has its own.
+// judgeAll gives each explanation its verdict.
 func judgeAll(all []*Explanation) {
 	type runAndName struct{ run, name string }
 	typical, answers := map[runAndName][]*Explanation{}, map[[8]byte]*Explanation{}
@@ -89,14 +90,17 @@ func judgeAll(all []*Explanation) {
 			typical[runAndName{s.run, s.name}] = append(typical[runAndName{s.run, s.name}], e)
 		}
 	}
-	for _, e := range slices.SortedStableFunc(slices.Values(all), func(a, b *Explanation) int { return cmp.Compare(a.Length, b.Length) }) {
+	for _, e := range all {
 		if e.Traced && e.subject.isSlow() {
 			e.compareWith(typical[runAndName{e.subject.run, e.subject.name}])
 		}
-		e.judge(answers)
-		if e.subject.parent.IsValid() {
+		if known := answers[e.subject.parent]; e.subject.parent.IsValid() && (known == nil || e.Length > known.Length) {
 			answers[e.subject.parent] = e
 		}
+	}
+	traceBacklogs(all)
+	for _, e := range all {
+		e.judge(answers)
 	}
 }
 
@@ -149,7 +153,12 @@ func (e *Explanation) leading() (main *reason, others []*reason) {
 	return main, others
 }
 
+// judge gives the verdict, once. answers has the requests at the other ends of calls, by the call's span.
 func (e *Explanation) judge(answers map[[8]byte]*Explanation) {
+	if e.judged {
+		return
+	}
+	e.judged = true
 	main, others := e.leading()
 	if e.isUntroubled(main) {
 		e.Verdict, e.key = e.allClear(main), string(NothingWrong)
@@ -179,9 +188,13 @@ func (e *Explanation) judge(answers map[[8]byte]*Explanation) {
 		return same
 	})
 	sentences = append(sentences, fmt.Sprintf("%s of %s %s", text.Duration(total), length, main.text))
-	if answer := answers[main.call]; answer != nil && answer.Length >= main.Time/2 && v.Cause != Unknown {
+	answer := answers[main.call]
+	if answer != nil {
+		answer.judge(answers) // it gets no verdict here only if spans are their own ancestors
+	}
+	if answer != nil && answer.Verdict.Text != "" && answer.Length >= main.Time/2 && v.Cause != Unknown {
 		sentences = append(sentences, fmt.Sprintf("That call was %s%s: %s", answer.Subject, with(" in ", answer.Service), answer.Verdict.Text))
-		if cause := answer.Verdict.Cause; cause != Unknown && cause != NothingWrong && main.cause == SlowCall {
+		if cause := answer.Verdict.Cause; cause != Unknown && cause != NothingWrong && (main.cause == SlowCall || main.cause == Timeout) {
 			v.Next, e.key = answer.Verdict.Next, answer.key
 		}
 	}

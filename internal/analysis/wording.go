@@ -149,6 +149,8 @@ func (w wording) ofGoroutine(f *critical.Finding) reason {
 		r.Kind, r.cause, r.text = Sleeping, Sleep, "waiting for a timer"+in+inSpan
 		if f.Primitive == timeline.Sleep {
 			r.text = "sleeping" + times(f.Waits) + with(" in ", place) + inSpan
+		} else if f.Gathering {
+			r.text = "waiting for more jobs" + in + inSpan
 		}
 		r.next = "Shorten the wait in " + name + ", or take it out of the request."
 		if strings.HasPrefix(library, "rate.") {
@@ -174,6 +176,13 @@ func (w wording) ofGoroutine(f *critical.Finding) reason {
 		r.Kind, r.cause = Waiting, causeOfWait(f)
 		r.text = "waiting " + waitedFor(f) + with(" in ", place) + inSpan + ", and the trace does not show who was to end that"
 		r.next = "Take a goroutine profile, and look for whoever should end the wait in " + name + "."
+		if suspect := w.place(f.Suspect); suspect != "" && f.Suspect.Stack.Primitive.IsLock() {
+			r.text += ". " + suspect + " is stuck at a lock too, so this may be a deadlock"
+			r.next = "See whether " + name + " and " + w.name(f.Suspect) + " each hold a lock that the other needs; if not, take a goroutine profile, and look for the holder."
+		} else if suspect != "" {
+			r.text += ". It may be " + suspect + ", which has been stuck in a method of the same type since just before"
+			r.next = "See whether " + w.name(f.Suspect) + " waits with that lock held; if not, take a goroutine profile, and look for the holder."
+		}
 	default:
 		r.Kind, r.cause, r.text, r.What = Unexplained, Unknown, "where Go's trace has nothing of it.", ""
 		return r
@@ -265,6 +274,8 @@ func (w wording) ofContention(f *critical.Finding) reason {
 	switch {
 	case f.Primitive == timeline.Once || f.Primitive == timeline.SharedCall:
 		verb, r.next = "was making the call", "Make "+cmp.Or(w.name(f.Doing.Place), name)+" quicker, or call it before requests need it."
+	case f.Guessed:
+		verb, r.next = "seems to hold it", "See whether "+name+" waits with the lock held, and release the lock first."
 	case r.cause == Lock:
 		verb, r.next = "held it", "Do that work in "+name+" without the lock: before it is taken, or after it is released."
 	case f.Primitive.IsPool() || f.GivenBack:
@@ -281,6 +292,9 @@ func (w wording) ofContention(f *critical.Finding) reason {
 		verb += fmt.Sprintf(", in %d turns", f.Holders)
 	}
 	r.text += " " + holder + " " + verb
+	if r.cause == Lock || f.Queued {
+		r.queue = queue{site: f.Leaf.Site, holder: name, backlog: f.Backlog}
+	}
 	if f.Doing.Kind == critical.Untraced || f.Doing.Place.Stack != nil && !f.Doing.Place.Stack.Own && f.Holder.Known() && f.Holder.Stack.Own && f.Doing.Kind == critical.Network {
 		r.text += "." // it had yet to be asked for anything
 		return r

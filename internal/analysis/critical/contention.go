@@ -109,8 +109,8 @@ func (r *resource) isInside(at, release *timeline.Stack) bool {
 		return false
 	}
 	function := release.Function()
-	if len(release.Named) > 1 { // a deferred closure releases for its function
-		if outer := release.Frames[release.Named[1]].Function; strings.HasPrefix(function, outer+".func") {
+	if len(release.Named) > 1 { // a deferred closure releases for its function, and a wrapper for its caller
+		if outer := release.Frames[release.Named[1]].Function; strings.HasPrefix(function, outer+".func") || isUnlockWrapper(function) {
 			function = outer
 		}
 	}
@@ -122,35 +122,8 @@ func (r *resource) isInside(at, release *timeline.Stack) bool {
 	return false
 }
 
-// stillHolding returns the one goroutine that is past the taking of a lock, in a function that takes it
-// or has released it, and has been since before a wait for it began. It returns nil if there is not just one.
-func (w *walker) stillHolding(wait *Wait) (holder *timeline.Goroutine) {
-	r := w.resourceAt(wait.Stack)
-	if holder, known := w.holding[r]; known {
-		return holder
-	}
-	functions := map[string]bool{wait.Stack.Function(): true}
-	for _, wake := range r.wakes {
-		functions[w.Stack(wake.WakerStack).Function()] = true
-	}
-	found := 0
-	for _, g := range w.Goroutines {
-		last := g.Segments[len(g.Segments)-1]
-		if last.State != timeline.Waiting && last.State != timeline.InSyscall || last.Start > wait.Start+int64(time.Millisecond) || r.stacks[last.Stack] {
-			continue
-		}
-		for _, f := range w.Stack(last.Stack).Frames {
-			if functions[f.Function] && f.Line > r.takenAt[f.Function] {
-				holder, found = g, found+1
-				break
-			}
-		}
-	}
-	if found != 1 {
-		holder = nil
-	}
-	w.holding[r] = holder
-	return holder
+func isUnlockWrapper(function string) bool {
+	return strings.Contains(strings.ToLower(function[strings.LastIndexByte(function, '.')+1:]), "unlock")
 }
 
 // addHandOver adds a wait that a goroutine ended through a channel or the like.
@@ -186,13 +159,17 @@ func (w *walker) servedOthers(waker *timeline.Goroutine, wait *Wait) bool {
 	return false
 }
 
-// isTakenAndGivenBack reports whether those that wait in the same way go on to end such waits themselves.
+// isTakenAndGivenBack reports whether those that wait in the same way go on to end such waits themselves,
+// or such waits are ended from further on in the very function that waits.
 func (p *Process) isTakenAndGivenBack(wait *Wait) bool {
 	r := p.resourceAt(wait.Stack)
 	wakes := r.wakes[max(r.after(wait.Start)-64, 0):]
 	woken := map[timeline.GoID]bool{}
 	for _, wake := range wakes[:min(len(wakes), 256)] {
 		if woken[wake.Waker] {
+			return true
+		}
+		if release := p.Stack(wake.WakerStack); release.Own && release.Primitive != wait.Primitive && r.hasTaken(release) && release.Function() == wait.Stack.Function() {
 			return true
 		}
 		woken[wake.Waiter] = true
@@ -313,14 +290,15 @@ func (w *walker) passToUser(h *hold, r *resource, g *timeline.Goroutine, release
 	}
 }
 
-// waitersWith counts the other goroutines that waited for the same thing at some time during a wait.
-func (p *Process) waitersWith(wait *Wait) int {
-	r, waiters := p.resourceAt(wait.Stack), 0
+// waitersWith counts the other goroutines that waited for the same thing at some time during a wait. A lock
+// was surely held until heldUntil, so those that were let in sooner waited for another that is taken at the same place.
+func (p *Process) waitersWith(wait *Wait, heldUntil int64) int {
+	r, waiters := p.resourceAt(wait.Stack), map[timeline.GoID]bool{}
 	wakes := r.wakes[r.after(wait.Start):]
 	for _, wake := range wakes[:min(len(wakes), maxReleases)] {
-		if wake.Waiter != wait.Waiter && wake.Overlap(wait.Interval) > 0 && wake.Length() > wait.Length()/20 {
-			waiters++
+		if wake.Waiter != wait.Waiter && wake.Overlap(wait.Interval) > 0 && wake.Length() > wait.Length()/20 && (!wait.Primitive.IsLock() || wake.End >= heldUntil) {
+			waiters[wake.Waiter] = true
 		}
 	}
-	return waiters
+	return len(waiters)
 }

@@ -3,6 +3,7 @@ package critical
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -29,14 +30,18 @@ type Finding struct {
 	Span      *Span             // the longest of those of the name that most of the time was in, or nil
 	Spans     int               // how many of that name
 
-	Between *Finding // of sleeps: the calls that they were between
+	Between   *Finding // of sleeps: the calls that they were between
+	Gathering bool     // of a wait that counts as one for a timer: it was for a batch to fill
+	Suspect   Place    // of a wait for a lock whose holder is not known: where a goroutine is stuck that may have it
 
 	// Of a contended wait.
 	Holder     Place // where those let go that held it longest
 	Holders    int   // how many times they held it
 	HolderTime time.Duration
 	Serving    string // the request that they served, or ""
+	Guessed    bool   // the holder has yet to let go
 	Queued     bool
+	Backlog    bool     // it waited through many turns, of which none was long
 	GivenBack  bool     // those that wait go on to release, as with a semaphore
 	Waiters    int      // other goroutines that waited at the same time
 	Doing      *Finding // what the holders did most
@@ -58,12 +63,12 @@ func (p *Process) Findings(steps []Step) []*Finding {
 	return p.findings(pointers, 0)
 }
 
-// Intervals returns when the finding's steps were.
-func (f *Finding) Intervals() (intervals []timeline.Interval) {
+// Steps returns the finding's steps.
+func (f *Finding) Steps() (steps []Step) {
 	for _, step := range f.steps {
-		intervals = append(intervals, step.Interval)
+		steps = append(steps, *step)
 	}
-	return intervals
+	return steps
 }
 
 func totalTime(steps []*Step) (total float64) {
@@ -194,6 +199,7 @@ func (p *Process) describeWork(f *Finding) {
 	longestStep := slices.MaxFunc(f.steps, func(a, b *Step) int {
 		return cmp.Or(cmp.Compare(leaves[a.Stack], leaves[b.Stack]), cmp.Compare(a.Time, b.Time))
 	})
+	f.Gathering = longestStep.Gathering
 	f.Through, f.GaveUp = []*timeline.Stack{longestStep.Stack}, longestStep.gaveUp()
 	for wait := longestStep.Wait; wait != nil && wait.level == wait.Outer.depth(); wait = wait.Outer {
 		f.Through = append(f.Through, wait.Stack)
@@ -203,6 +209,9 @@ func (p *Process) describeWork(f *Finding) {
 		p.placeComputing(f, callers, sampled)
 	} else {
 		f.Place = Place{Stack: callers.heaviest()[0]}
+	}
+	if f.Kind == Blocked && f.Primitive.IsLock() {
+		f.Suspect.Stack = p.suspectOf(longestStep)
 	}
 	if joins.total() > float64(f.Time)/2 {
 		f.Join = joins.heaviest()[0]
@@ -293,13 +302,13 @@ func (p *Process) describeContention(f *Finding, level int, detailed bool) {
 	if !detailed {
 		return
 	}
-	f.Waiters, f.GivenBack = p.waitersWith(longest), f.Queued && p.isTakenAndGivenBack(longest)
+	f.Guessed, f.GivenBack = longest.Guessed, f.Queued && p.isTakenAndGivenBack(longest)
 	key, amount := greatest(byHolder)
 	var held []*Step
-	releases, holds, served := weights{}, map[*Wait]bool{}, map[string]float64{}
+	releases, holds, served := weights{}, map[*Wait]int64{}, map[string]float64{}
 	for _, step := range f.steps {
 		if wait := step.waitAt(level); keys[wait.Release] == key {
-			held, holds[wait] = append(held, step), true
+			held, holds[wait] = append(held, step), holds[wait]+step.Length()
 			releases[wait.Release] += step.Time
 			if request := p.spanAt(wait.Holder, step.Start+step.Length()/2, true); request != nil {
 				served[request.Name] += step.Time
@@ -313,9 +322,34 @@ func (p *Process) describeContention(f *Finding, level int, detailed bool) {
 	if name, n := greatest(served); n > amount/2 {
 		f.Serving = name
 	}
+	const manyTurns = 5
+	f.Backlog = len(holds) >= manyTurns && slices.Max(slices.Collect(maps.Values(holds))) < int64(f.Time)/3
+	var heldUntil int64
+	if !f.Backlog {
+		heldUntil = slices.MaxFunc(held, func(a, b *Step) int { return cmp.Compare(a.Length(), b.Length()) }).End
+	}
+	f.Waiters = p.waitersWith(longest, heldUntil)
 	if level < maxLevels {
 		f.Doing = p.findings(held, level)[0]
+		f.Holder.Named = p.holdingFrame(f)
 	}
+}
+
+// holdingFrame returns which of the holder's named frames held a lock or a pool. The innermost may only be a
+// wrapper that lets go, so it is the first that the holder's work was in too.
+func (p *Process) holdingFrame(f *Finding) int {
+	const maxWrappers = 2
+	release := f.Holder.Stack
+	for named := range release.Named {
+		function := Place{release, named}.Function()
+		if f.Guessed && p.resourceAt(f.Leaf).takenAt[function] != 0 {
+			return named
+		}
+		if !f.Guessed && named <= maxWrappers && (f.Primitive.IsLock() || f.GivenBack) && f.Doing.Place.Known() && f.Doing.Place.Stack.Has(function) {
+			return named
+		}
+	}
+	return 0
 }
 
 func (p *Process) describeProcess(f *Finding) {

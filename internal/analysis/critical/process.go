@@ -32,7 +32,8 @@ type Process struct {
 	halts  []halt // in order, and apart
 
 	resources   map[string]*resource
-	holding     map[*resource]*timeline.Goroutine
+	holding     map[*resource][]lastSeen
+	atEnd       []lastSeen
 	ownCode     map[timeline.GoID]bool
 	children    map[timeline.GoID][]*timeline.Goroutine
 	allocations map[int64]weights // by allocationPeriod
@@ -55,7 +56,7 @@ type usage struct {
 func NewProcess(t *timeline.Timeline, spans map[timeline.GoID][]Span, usages []Usage) *Process {
 	t.Classify()
 	p := &Process{
-		Timeline: t, spans: spans, resources: map[string]*resource{}, holding: map[*resource]*timeline.Goroutine{},
+		Timeline: t, spans: spans, resources: map[string]*resource{}, holding: map[*resource][]lastSeen{},
 		ownCode: map[timeline.GoID]bool{}, allocations: map[int64]weights{},
 	}
 	for _, own := range spans {
@@ -217,7 +218,9 @@ func (p *Process) childrenOf(id timeline.GoID) []*timeline.Goroutine {
 			}
 		}
 		for _, children := range p.children {
-			slices.SortFunc(children, func(a, b *timeline.Goroutine) int { return cmp.Compare(a.Created, b.Created) })
+			slices.SortFunc(children, func(a, b *timeline.Goroutine) int {
+				return cmp.Or(cmp.Compare(a.Created, b.Created), cmp.Compare(a.ID, b.ID))
+			})
 		}
 	}
 	return p.children[id]

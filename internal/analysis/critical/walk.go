@@ -53,6 +53,7 @@ type Wait struct {
 	Holder  timeline.GoID
 	Release *timeline.Stack // where Holder let go
 	Queued  bool            // others were served while it waited
+	Guessed bool            // Holder has yet to let go, so only its stack suggests that it is the one
 
 	// level counts the waits up to and including this one that a person would call waiting for someone
 	// else. Those for a library's own goroutines, or for goroutines that the waiter started, are not.
@@ -76,6 +77,7 @@ type Step struct {
 	Stack     *timeline.Stack
 	Primitive timeline.Primitive
 	Sampled   bool            // Stack is a fair sample of where it computed
+	Gathering bool            // it waited for a batch to fill, which a timer may have ended too
 	Began     int64           // when the wait began that it is part of
 	Wait      *Wait           // the innermost that led here, or nil
 	Join      *timeline.Stack // where the request waited for this goroutine of its own, or nil
@@ -262,6 +264,9 @@ func (w *walker) addWait(g *timeline.Goroutine, index int, step Step, in scope) 
 	case timed:
 		step.Kind = ending
 		w.addUnanswered(g, step, &wait, in)
+	case isGathering(&wait):
+		step.Kind, step.Gathering = Sleeping, true
+		w.addUntil(step, end, in)
 	case step.Primitive.IsLock():
 		w.addLock(&wait, step.Start, in)
 	case in.wait == nil && !step.Primitive.IsPool() && w.isJoin(waker, &wait):
@@ -272,10 +277,18 @@ func (w *walker) addWait(g *timeline.Goroutine, index int, step Step, in scope) 
 	return 0
 }
 
+// isGathering reports whether a goroutine that owes an answer waits for more to be handed in, from where its own
+// waiter was. Those that come are only the next to wait, even if one of them fills the batch or meets its timer.
+func isGathering(wait *Wait) bool {
+	outer := wait.Outer
+	return outer != nil && (wait.Primitive == timeline.Select || wait.Primitive == timeline.Receive) && !outer.Queued &&
+		wait.Release.Own && wait.Release.Function() == outer.Stack.Function() && wait.Stack.Function() != outer.Stack.Function()
+}
+
 // timedEnding reports whether a wait was ended by a timer or by the end of a context, and not by anyone's work.
 func (w *walker) timedEnding(waker *timeline.Goroutine, release *timeline.Stack) (Kind, bool) {
 	switch {
-	case waker == nil || release.Calls("time.sendTime") >= 0:
+	case waker == nil:
 		return Sleeping, true
 	case release.Own:
 		return 0, false
@@ -351,27 +364,44 @@ func (p *Process) runsOwnCode(g *timeline.Goroutine) bool {
 // addUnanswered adds a wait that nobody's work ended. What it was for shows in other waits at the same place.
 func (w *walker) addUnanswered(g *timeline.Goroutine, step Step, wait *Wait, in scope) {
 	wait.Holder, wait.Release = 0, w.Stack(0)
-	if step.Kind == Sleeping && !step.Stack.EndedByGoroutine && !step.Primitive.IsPool() {
-		w.addNoticedLate(step, &g.Segments[g.Index(step.End)], wait.End, in)
-		return
-	}
-	if step.Primitive.IsLock() {
-		if holder := w.stillHolding(wait); holder != nil && !w.waitsInChain(holder.ID, in.wait) {
-			w.addHold(holder.ID, w.Stack(holder.Segments[len(holder.Segments)-1].Stack), step.Interval, wait, in)
-			return
-		}
-	} else if child := w.unfinishedChild(g, wait); child != nil {
-		wait.level--
-		in.wait = wait
-		w.walk(child.ID, step.Start, step.End, in)
-		return
-	} else if wait.Primitive.IsPool() || wait.Primitive == timeline.Send || w.isTakenAndGivenBack(wait) {
-		added := w.addHolders(wait, step.Start, in)
+	// Waits that nobody ended can form a circle.
+	if !w.waitsInChain(g.ID, in.wait) {
+		added := w.addAwaited(g, step, wait, in)
 		if added {
 			return
 		}
 	}
-	w.addUntil(step, wait.End, in)
+	if step.Kind == Sleeping {
+		w.addNoticedLate(step, &g.Segments[g.Index(step.End)], wait.End, in)
+	} else {
+		w.addUntil(step, wait.End, in)
+	}
+}
+
+// addAwaited adds the steps of whoever was to end a wait and did not. It reports false if nobody shows.
+func (w *walker) addAwaited(g *timeline.Goroutine, step Step, wait *Wait, in scope) bool {
+	if step.Primitive.IsLock() {
+		holder, at := w.stillHolding(wait)
+		if holder == nil || w.waitsInChain(holder.ID, in.wait) {
+			return false
+		}
+		wait.Guessed = true
+		w.addHold(holder.ID, at, step.Interval, wait, in)
+		return true
+	}
+	if step.Kind != Blocked && step.Primitive == timeline.Receive { // its one channel was the timer's or the context's
+		return false
+	}
+	if child := w.unfinishedChild(g, wait); child != nil {
+		wait.level--
+		in.wait = wait
+		w.walk(child.ID, step.Start, step.End, in)
+		return true
+	}
+	if in.pooled || !wait.Primitive.IsPool() && wait.Primitive != timeline.Send && !w.isTakenAndGivenBack(wait) {
+		return false
+	}
+	return w.addHolders(wait, step.Start, in)
 }
 
 func (w *walker) waitsInChain(id timeline.GoID, wait *Wait) bool {
@@ -392,21 +422,27 @@ func (w *walker) unfinishedChild(g *timeline.Goroutine, wait *Wait) *timeline.Go
 		if child.Created > wait.Start || !w.runsOwnCode(child) || child.Segments[max(child.Index(wait.End), 0)].State == timeline.Gone {
 			continue
 		}
-		if w.hasAnswered(child, wait.Stack) || len(wait.Stack.Wakes) == 0 && w.Stack(child.CreatorStack).Innermost() == wait.Stack.Innermost() {
+		byItsLike, byAny := w.answered(wait.Stack, child)
+		if byItsLike || !byAny && w.Stack(child.CreatorStack).Innermost() == wait.Stack.Innermost() {
 			return child
 		}
 	}
 	return nil
 }
 
-// hasAnswered reports whether a goroutine that was started as child was has ended a wait at a stack.
-func (w *walker) hasAnswered(child *timeline.Goroutine, at *timeline.Stack) bool {
+// answered reports whether a goroutine that was started as child was has ended a wait at a stack, and whether any has, other than by a timeout.
+func (w *walker) answered(at *timeline.Stack, child *timeline.Goroutine) (byItsLike, byAny bool) {
 	for _, wake := range at.Wakes[:min(len(at.Wakes), 256)] {
-		if waker := w.Goroutines[wake.Waker]; waker != nil && waker.CreatorStack == child.CreatorStack {
-			return true
+		waker := w.Goroutines[wake.Waker]
+		if _, timed := w.timedEnding(waker, w.Stack(wake.WakerStack)); timed {
+			continue
 		}
+		if waker.CreatorStack == child.CreatorStack {
+			return true, true
+		}
+		byAny = true
 	}
-	return false
+	return false, byAny
 }
 
 // addWhole adds a step as it is.

@@ -177,7 +177,7 @@ func (b *builder) stackOf(s trace.Stack) StackID {
 	if !known {
 		id = b.intern(s)
 		b.stackIDs[s] = id
-		b.Preemptive = b.Preemptive || b.Stack(id).has("runtime.asyncPreempt")
+		b.Preemptive = b.Preemptive || b.Stack(id).Has("runtime.asyncPreempt")
 	}
 	return id
 }
@@ -287,7 +287,7 @@ func (b *builder) endRunning(g *Goroutine, next *Segment, reason string) {
 		next.Reason = reasons[reason]
 	}
 	if last := g.last(); next.Stack != 0 {
-		last.Stack, last.Interrupted = next.Stack, next.State == Runnable || next.Reason == Suspended
+		last.Stack, last.Interrupted = next.Stack, reason == "preempted" // where it chose to yield says nothing of where it ran
 	}
 }
 
@@ -301,7 +301,7 @@ func (b *builder) endWait(g *Goroutine, e *trace.Event) {
 		at.Shortest = min(at.Shortest, length)
 	}
 	// Whoever happens to run the timers or the poller has nothing to do with the wait.
-	if waker == 0 || wait.Reason == Network || wait.Reason == Sleep {
+	if waker == 0 || wait.Reason == Network || wait.Reason == Sleep || b.Stack(b.stackOf(e.Stack())).Has("time.sendTime") {
 		wait.Amount = uint32(b.lateness(wait.Reason, int(e.Proc())) / time.Microsecond)
 		return
 	}

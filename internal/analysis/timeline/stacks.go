@@ -35,7 +35,8 @@ type Stack struct {
 	Site  string // stacks that wait or release at the same line of the program share it
 }
 
-func (s *Stack) has(function string) bool {
+// Has reports whether a function is in the stack.
+func (s *Stack) Has(function string) bool {
 	return slices.ContainsFunc(s.Frames, func(f stack.Frame) bool { return f.Function == function })
 }
 
@@ -246,7 +247,7 @@ func (t *Stacks) Chain(s *Stack, named int) (chain []stack.Frame, specific int) 
 	return chain, specific
 }
 
-var closure = regexp.MustCompile(`\.func\d+(\.\d+)*$|-range\d+$`)
+var closure = regexp.MustCompile(`\.(func)?\d+$|-range\d+$`) // one in an inlined function has only a number
 
 // IsClosure reports whether a function has no name of its own.
 func IsClosure(function string) bool { return closure.MatchString(function) }
