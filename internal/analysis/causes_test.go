@@ -152,6 +152,15 @@ func awaitWithKeepalive(answer <-chan struct{}) {
 	}
 }
 
+func awaitWithTimeout(d, timeout time.Duration) {
+	answer := make(chan struct{})
+	go func() { culprit(d); close(answer) }()
+	select {
+	case <-answer:
+	case <-time.After(timeout):
+	}
+}
+
 func batch(jobs <-chan chan struct{}, size int, longest time.Duration, over <-chan struct{}) {
 	var waiting []chan struct{}
 	for timer := time.After(longest); timer != nil && len(waiting) < size; {
@@ -425,6 +434,14 @@ func TestCausesInGoTrace(t *testing.T) {
 				go func() { innocent(delay / 30); answers <- struct{}{} }()
 				<-answers
 			})
+		}, finding{analysis.Sleep, `waiting for a timer.*still in \S+culprit.*may be what it waited for`}},
+
+		{"a timeout, where other requests got their answers", func(s *service) analysis.TraceID {
+			ask := func(d, timeout time.Duration) analysis.TraceID {
+				return s.request(func(context.Context) { awaitWithTimeout(d, timeout) })
+			}
+			ask(delay/3, time.Minute)
+			return ask(2*delay, delay)
 		}, finding{analysis.Sleep, `sleeping in \S+culprit.*gave up`}},
 
 		{"a forced collection", func(s *service) analysis.TraceID {

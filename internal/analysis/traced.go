@@ -24,6 +24,9 @@ const afterwards = int64(500 * time.Millisecond)
 // maxTimeline is the size at which what is due is explained, and the older half is forgotten. Tests lower it.
 var maxTimeline = 128 << 20
 
+// maxKeptTimeline is the size at which even the start of a request that has yet to be explained is forgotten.
+const maxKeptTimeline = 256 << 20
+
 // explain returns the explanations of the run's subjects, and lets go of their evidence.
 func (r *runEvidence) explain(ctx context.Context, info format.Info, q *Question) (all []*Explanation) {
 	due := slices.DeleteFunc(slices.Clone(r.subjects), func(s *subject) bool { return !s.prepare() })
@@ -111,11 +114,16 @@ func (r *runEvidence) stretches(subjects []*subject) []Stretch {
 // readStretch calls explain for each subject that overlaps a stretch, once enough of that has been read.
 func (r *runEvidence) readStretch(ctx context.Context, stretch Stretch, info format.Info, subjects []*subject, explain func(*critical.Process, *subject)) error {
 	done := map[*subject]bool{}
-	return slide(ctx, stretch.Reader(), info.Module, func(t *timeline.Timeline, until int64) {
+	return slideKeeping(ctx, stretch.Reader(), info.Module, func(t *timeline.Timeline, until int64) (needed int64) {
+		needed = until
 		t.Heartbeat = stretch[0].Heartbeat
 		var p *critical.Process
 		for _, s := range subjects {
-			if done[s] || min(s.end, t.End) > until || s.interval().Overlap(t.Interval) == 0 {
+			if done[s] || s.interval().Overlap(t.Interval) == 0 {
+				continue
+			}
+			if min(s.end, t.End) > until {
+				needed = min(needed, s.start)
 				continue
 			}
 			if p == nil {
@@ -124,17 +132,31 @@ func (r *runEvidence) readStretch(ctx context.Context, stretch Stretch, info for
 			done[s] = true
 			explain(p, s)
 		}
+		return needed
 	})
 }
 
 // slide reads a trace in bounded memory. It calls explain now and then, and at the end, with the time up
 // to which the requests that ended are due.
 func slide(ctx context.Context, in io.Reader, module string, explain func(t *timeline.Timeline, until int64)) error {
+	return slideKeeping(ctx, in, module, func(t *timeline.Timeline, until int64) int64 {
+		explain(t, until)
+		return until
+	})
+}
+
+// slideKeeping is slide for an explain that returns the earliest time that it has yet to explain.
+func slideKeeping(ctx context.Context, in io.Reader, module string, explain func(t *timeline.Timeline, until int64) (needed int64)) error {
 	t, err := timeline.Read(ctx, in, module, func(t *timeline.Timeline) {
 		if t.Size() >= maxTimeline {
-			until := max(t.End-afterwards, (t.Start+t.End)/2)
-			explain(t, until)
-			t.Forget(min((t.Start+t.End)/2, until))
+			middle := t.Start + t.Length()/2
+			if t.Size() >= maxKeptTimeline {
+				explain(t, max(t.End-afterwards, middle))
+				t.Forget(middle)
+				return
+			}
+			needed := explain(t, t.End-afterwards)
+			t.Forget(min(middle, needed))
 		}
 	})
 	if ctx.Err() == nil && t.End > t.Start {

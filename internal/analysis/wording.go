@@ -151,10 +151,16 @@ func (w wording) ofGoroutine(f *critical.Finding) reason {
 			r.text = "sleeping" + times(f.Waits) + with(" in ", place) + inSpan
 		} else if f.Gathering {
 			r.text = "waiting for more jobs" + in + inSpan
+			if f.Leaf.EndedByTimer {
+				r.text = "waiting for a timer or for more jobs" + in + inSpan
+			}
 		}
 		r.next = "Shorten the wait in " + name + ", or take it out of the request."
 		if strings.HasPrefix(library, "rate.") {
 			r.next = "Raise the limit or the burst of the rate limiter in " + name + ", or refuse what is over it."
+		} else if f.Suspect.Known() {
+			r.text += ". A goroutine that it had started was still in " + w.place(f.Suspect) + ", and may be what it waited for"
+			r.next = "If that wait is a timeout, look at " + w.name(f.Suspect) + "; if not, shorten the wait in " + name + "."
 		} else if b := f.Between; b != nil {
 			r.cause = Retries
 			r.text += fmt.Sprintf(", between %d calls of %s", max(b.Spans, b.Waits), w.callee(b))

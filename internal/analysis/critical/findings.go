@@ -32,7 +32,7 @@ type Finding struct {
 
 	Between   *Finding // of sleeps: the calls that they were between
 	Gathering bool     // of a wait that counts as one for a timer: it was for a batch to fill
-	Suspect   Place    // of a wait for a lock whose holder is not known: where a goroutine is stuck that may have it
+	Suspect   Place    // where a goroutine was that it may have waited for, if the trace does not show who
 
 	// Of a contended wait.
 	Holder     Place // where those let go that held it longest
@@ -199,7 +199,7 @@ func (p *Process) describeWork(f *Finding) {
 	longestStep := slices.MaxFunc(f.steps, func(a, b *Step) int {
 		return cmp.Or(cmp.Compare(leaves[a.Stack], leaves[b.Stack]), cmp.Compare(a.Time, b.Time))
 	})
-	f.Gathering = longestStep.Gathering
+	f.Gathering, f.Suspect.Stack = longestStep.Gathering, longestStep.Suspect
 	f.Through, f.GaveUp = []*timeline.Stack{longestStep.Stack}, longestStep.gaveUp()
 	for wait := longestStep.Wait; wait != nil && wait.level == wait.Outer.depth(); wait = wait.Outer {
 		f.Through = append(f.Through, wait.Stack)

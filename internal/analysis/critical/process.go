@@ -199,7 +199,8 @@ func (w *walker) addRunning(step Step, in scope) {
 			}
 		}
 	}
-	if share = min(share, 1); share > 0 {
+	share = min(share, 1)
+	if share > 0 {
 		withheld, part := step, in
 		withheld.Kind, part.weight = kind, in.weight*share
 		w.addWhole(withheld, part)

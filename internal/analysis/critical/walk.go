@@ -78,6 +78,7 @@ type Step struct {
 	Primitive timeline.Primitive
 	Sampled   bool            // Stack is a fair sample of where it computed
 	Gathering bool            // it waited for a batch to fill, which a timer may have ended too
+	Suspect   *timeline.Stack // of a wait that a timer ended: where a goroutine was that it may have been for, or nil
 	Began     int64           // when the wait began that it is part of
 	Wait      *Wait           // the innermost that led here, or nil
 	Join      *timeline.Stack // where the request waited for this goroutine of its own, or nil
@@ -366,7 +367,7 @@ func (w *walker) addUnanswered(g *timeline.Goroutine, step Step, wait *Wait, in 
 	wait.Holder, wait.Release = 0, w.Stack(0)
 	// Waits that nobody ended can form a circle.
 	if !w.waitsInChain(g.ID, in.wait) {
-		added := w.addAwaited(g, step, wait, in)
+		added := w.addAwaited(g, &step, wait, in)
 		if added {
 			return
 		}
@@ -379,7 +380,7 @@ func (w *walker) addUnanswered(g *timeline.Goroutine, step Step, wait *Wait, in 
 }
 
 // addAwaited adds the steps of whoever was to end a wait and did not. It reports false if nobody shows.
-func (w *walker) addAwaited(g *timeline.Goroutine, step Step, wait *Wait, in scope) bool {
+func (w *walker) addAwaited(g *timeline.Goroutine, step *Step, wait *Wait, in scope) bool {
 	if step.Primitive.IsLock() {
 		holder, at := w.stillHolding(wait)
 		if holder == nil || w.waitsInChain(holder.ID, in.wait) {
@@ -392,7 +393,11 @@ func (w *walker) addAwaited(g *timeline.Goroutine, step Step, wait *Wait, in sco
 	if step.Kind != Blocked && step.Primitive == timeline.Receive { // its one channel was the timer's or the context's
 		return false
 	}
-	if child := w.unfinishedChild(g, wait); child != nil {
+	switch child, answers := w.unfinishedChild(g, wait); {
+	case child == nil:
+	case !answers && step.Kind == Sleeping: // a select on a timer is as often a plain sleep, beside a side branch
+		step.Suspect = w.placeOfUser(child, max(child.Index(step.End), 0))
+	default:
 		wait.level--
 		in.wait = wait
 		w.walk(child.ID, step.Start, step.End, in)
@@ -414,8 +419,8 @@ func (w *walker) waitsInChain(id timeline.GoID, wait *Wait) bool {
 }
 
 // unfinishedChild returns the last goroutine that g started to end a wait, and that had not finished by its end.
-// Its like have ended such waits; or, where none has ended, the function that waited started it.
-func (w *walker) unfinishedChild(g *timeline.Goroutine, wait *Wait) *timeline.Goroutine {
+// Its like have ended such waits, which answers reports; or, where none has ended, the function that waited started it.
+func (w *walker) unfinishedChild(g *timeline.Goroutine, wait *Wait) (_ *timeline.Goroutine, answers bool) {
 	children := w.childrenOf(g.ID)
 	for i := len(children) - 1; i >= 0 && children[i].Created >= w.request.Start; i-- {
 		child := children[i]
@@ -424,26 +429,30 @@ func (w *walker) unfinishedChild(g *timeline.Goroutine, wait *Wait) *timeline.Go
 		}
 		byItsLike, byAny := w.answered(wait.Stack, child)
 		if byItsLike || !byAny && w.Stack(child.CreatorStack).Innermost() == wait.Stack.Innermost() {
-			return child
+			return child, byItsLike
 		}
 	}
-	return nil
+	return nil, false
 }
 
 // answered reports whether a goroutine that was started as child was has ended a wait at a stack, and whether any has, other than by a timeout.
 func (w *walker) answered(at *timeline.Stack, child *timeline.Goroutine) (byItsLike, byAny bool) {
-	for _, wake := range at.Wakes[:min(len(at.Wakes), 256)] {
+	wakes := w.resourceAt(at).wakes
+	for _, wake := range wakes[:min(len(wakes), 256)] {
 		waker := w.Goroutines[wake.Waker]
 		if _, timed := w.timedEnding(waker, w.Stack(wake.WakerStack)); timed {
 			continue
 		}
-		if waker.CreatorStack == child.CreatorStack {
+		if waker.CreatorStack != 0 && startedAt(w.Stack(waker.CreatorStack)) == startedAt(w.Stack(child.CreatorStack)) {
 			return true, true
 		}
 		byAny = true
 	}
 	return false, byAny
 }
+
+// startedAt returns the function with a go statement and the program's line that led there, whatever called that line.
+func startedAt(creator *timeline.Stack) [2]string { return [2]string{creator.Innermost(), creator.Site} }
 
 // addWhole adds a step as it is.
 func (w *walker) addWhole(step Step, in scope) {

@@ -302,12 +302,12 @@ func (b *builder) endWait(g *Goroutine, e *trace.Event) {
 	}
 	// Whoever happens to run the timers or the poller has nothing to do with the wait.
 	if waker == 0 || wait.Reason == Network || wait.Reason == Sleep || b.Stack(b.stackOf(e.Stack())).Has("time.sendTime") {
+		at.EndedByTimer = true
 		wait.Amount = uint32(b.lateness(wait.Reason, int(e.Proc())) / time.Microsecond)
 		return
 	}
 	wait.Other, wait.OtherStack = waker, b.stackOf(e.Stack())
 	b.noteWoke(waker, g.ID)
-	at.EndedByGoroutine = true
 	if length >= minWake && wait.Stack != 0 {
 		at.Wakes = append(at.Wakes, Wake{Interval{wait.Start, b.End}, g.ID, waker, wait.OtherStack})
 		b.noteRelease(wait.OtherStack, wait.Stack)

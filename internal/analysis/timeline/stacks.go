@@ -23,10 +23,10 @@ type Stack struct {
 	Frames    []stack.Frame
 	Primitive Primitive
 
-	Wakes            []Wake // in order
-	Shortest         int64  // of its waits
-	EndedByGoroutine bool   // a wait here has been
-	woke             []StackID
+	Wakes        []Wake // in order
+	Shortest     int64  // of its waits
+	EndedByTimer bool   // a wait here has been, or by the network
+	woke         []StackID
 
 	// These are set by [Stacks.Classify].
 	// Named is the frames to tell a person of: the program's own, or else its dependencies', or else Go's.

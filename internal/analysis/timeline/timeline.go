@@ -174,7 +174,7 @@ func (t *Timeline) Forget(before int64) {
 	for i, runs := range t.Processors {
 		t.Processors[i] = forget(runs, before)
 	}
-	for _, s := range t.Stacks.all {
+	for _, s := range t.all {
 		s.Wakes = forget(s.Wakes, before)
 	}
 	t.Cycles = forget(t.Cycles, before)
