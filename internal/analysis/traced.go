@@ -123,7 +123,7 @@ func (r *runEvidence) readStretch(ctx context.Context, stretch Stretch, info for
 				continue
 			}
 			if min(s.end, t.End) > until {
-				needed = min(needed, s.start)
+				needed = min(needed, s.start-afterwards/2) // with the kernel's sample that it began in
 				continue
 			}
 			if p == nil {

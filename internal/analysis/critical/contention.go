@@ -245,7 +245,7 @@ func (w *walker) findHolds(r *resource, during timeline.Interval) (holds []hold)
 		if h.Start >= h.End {
 			continue
 		}
-		if !w.runsOwnCode(g) {
+		if !release.Own && !w.runsOwnCode(g) {
 			w.passToUser(&h, r, g, wake.End)
 		}
 		holds = append(holds, h)
@@ -285,7 +285,9 @@ func (w *walker) passToUser(h *hold, r *resource, g *timeline.Goroutine, release
 			return
 		}
 	}
-	if creator := w.Stack(g.CreatorStack); creator.Own && g.Created <= h.Start {
+	user := w.Goroutines[g.Creator]
+	at := w.indexIn(user, h.End)
+	if creator := w.Stack(g.CreatorStack); creator.Own && g.Created <= h.Start && at >= 0 && user.Segments[at].State != timeline.Gone {
 		h.holder, h.release = g.Creator, creator
 	}
 }

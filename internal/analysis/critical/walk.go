@@ -182,6 +182,8 @@ func (w *walker) awaited(s *timeline.Segment, in scope) *timeline.Segment {
 	switch {
 	case later == nil || later.Stack != s.Stack:
 		return s
+	case w.Goroutines[later.Other] != nil && w.Goroutines[later.Other].Created > s.Start: // each turn asked anew, as retries do
+		return s
 	case later.Other == 0 && in.wait != nil, later.Other != 0 && s.Other == 0:
 		return later
 	case w.Stack(s.Stack).Primitive == timeline.Cond && w.Stack(later.OtherStack).Site != w.Stack(s.OtherStack).Site && !w.Stack(s.OtherStack).Own:
@@ -332,7 +334,7 @@ func (w *walker) addNoticedLate(step Step, s *timeline.Segment, end int64, in sc
 
 // isJoin reports whether the request itself started the goroutine that ended a wait, to do work of its own.
 func (w *walker) isJoin(waker *timeline.Goroutine, wait *Wait) bool {
-	return w.descends(waker, w.request.Goroutine, w.request.Start) && (wait.Primitive == timeline.WaitGroup || w.runsOwnCode(waker))
+	return w.descends(waker, w.request.Goroutine, w.request.Start) && (wait.Primitive == timeline.WaitGroup || wait.Release.Own || w.runsOwnCode(waker))
 }
 
 // descends reports whether g is a goroutine, or was started by it, or by one that was, since a time.
@@ -452,7 +454,9 @@ func (w *walker) answered(at *timeline.Stack, child *timeline.Goroutine) (byItsL
 }
 
 // startedAt returns the function with a go statement and the program's line that led there, whatever called that line.
-func startedAt(creator *timeline.Stack) [2]string { return [2]string{creator.Innermost(), creator.Site} }
+func startedAt(creator *timeline.Stack) [2]string {
+	return [2]string{creator.Innermost(), creator.Site}
+}
 
 // addWhole adds a step as it is.
 func (w *walker) addWhole(step Step, in scope) {
