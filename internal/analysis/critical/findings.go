@@ -367,6 +367,9 @@ func (p *Process) describeProcess(f *Finding) {
 		}
 		f.Place, _ = callers.hottest()
 		f.Leaf = callers.heaviest()[0]
+		if f.Leaf.Has("runtime.GC") { // which first waits out any cycle that allocation began
+			f.Allocator.ForcedBy.Stack = f.Leaf
+		}
 	case WorldStopped:
 		stops := map[*timeline.WorldStop]bool{}
 		for _, step := range f.steps {
