@@ -15,6 +15,7 @@ import (
 	"github.com/fermata-go/fermata/internal/analysis"
 	"github.com/fermata-go/fermata/internal/analysis/source"
 	"github.com/fermata-go/fermata/internal/event"
+	"github.com/fermata-go/fermata/internal/event/format"
 	"github.com/fermata-go/fermata/internal/text"
 )
 
@@ -96,8 +97,13 @@ func (a *app) exportGoTrace(ctx context.Context, src *source.Source, filter *ana
 	}
 	latest := stretches[len(stretches)-1]
 	if len(stretches) > 1 {
-		a.note("this is the latest of %d stretches of Go's trace, from %s to %s; choose another with --trace, or --from and --to",
-			len(stretches), text.Time(latest.From()), text.Time(latest.To()))
+		run := src.Runs[max(slices.IndexFunc(src.Runs, func(run format.Info) bool { return run.ID == latest[0].Recorder }), 0)]
+		advice := "choose another with --trace, or --from and --to"
+		if stretches[0][0].Recorder != run.ID {
+			advice = "for another process's, give only its recording"
+		}
+		a.note("this is the latest of %d stretches of Go's trace, that of %s (pid %d) from %s to %s; %s",
+			len(stretches), run.Program, run.PID, text.Time(latest.From()), text.Time(latest.To()), advice)
 	}
 	return a.writeTo(path, src, func(w io.Writer) error {
 		_, err := io.Copy(w, latest.Reader())

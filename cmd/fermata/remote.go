@@ -63,7 +63,7 @@ func (c *client) call(ctx context.Context, method, address, name string, query u
 		return nil, fmt.Errorf("%s is not on a Fermata live page", u.Redacted())
 	}
 	message, _ := io.ReadAll(io.LimitReader(response.Body, 500))
-	if response.StatusCode == http.StatusNotFound && !strings.Contains(string(message), "no recorder") {
+	if response.StatusCode == http.StatusNotFound && !strings.Contains(string(message), "no recorder") && !strings.Contains(string(message), "switched off") {
 		return nil, fmt.Errorf("%s: %s; give the path where inspect.Handler is mounted, such as /debug/fermata/", u.Redacted(), response.Status)
 	}
 	return nil, fmt.Errorf("%s: %s: %s", u.Redacted(), response.Status, strings.TrimSpace(string(message)))

@@ -14,16 +14,16 @@ import (
 )
 
 // This file explains a plain Go trace, of a program that knows nothing of Fermata. Its requests are its
-// tasks. With none they are the calls of its HTTP and gRPC handlers, and with none of those, its waits.
+// tasks, and the calls of its HTTP and gRPC handlers that have none, as those do that a sampler dropped.
+// With neither, they are its waits.
 
 type plainTrace struct {
 	*Question
 	name     string
 	src      source.Source // only for the time that the question's window counts from
 	families families
-	finders  []func(*timeline.Timeline) // those that are still in the running, the best first
-	from, to int64                      // the subjects that ended in between are due
-	offered  bool
+	from, to int64 // the subjects that ended in between are due
+	requests bool  // the trace has had one
 	all      []*Explanation
 	handlers map[*timeline.Stack]handler
 }
@@ -33,7 +33,6 @@ func explainGoTrace(ctx context.Context, in source.GoTrace, q *Question) ([]*Exp
 		return nil, nil
 	}
 	p := &plainTrace{Question: q, name: in.Name, families: families{}, handlers: map[*timeline.Stack]handler{}}
-	p.finders = []func(*timeline.Timeline){p.findTasks, p.findHandlers, p.findWaits}
 	err := slide(ctx, in.Content, "", p.explainDue)
 	switch {
 	case err == nil || ctx.Err() != nil:
@@ -49,13 +48,11 @@ func (p *plainTrace) explainDue(t *timeline.Timeline, until int64) {
 	if p.src.Runs == nil {
 		p.src.Runs = []format.Info{{From: time.Unix(0, t.Start)}}
 	}
-	p.from, p.to, p.offered = p.to, until, false
-	for i, find := range p.finders {
-		find(t)
-		if p.offered {
-			p.finders = p.finders[:i+1]
-			break
-		}
+	p.from, p.to = p.to, until
+	p.findTasks(t)
+	p.findHandlers(t)
+	if !p.requests {
+		p.findWaits(t)
 	}
 	all, chosen := p.families.take(func(s *subject) bool { return s.kind == waitSubject })
 	chosen = append(chosen, typicalOf(all, chosen)...)
@@ -79,7 +76,7 @@ func spansIn(t *timeline.Timeline, needed windows) map[timeline.GoID][]critical.
 	}
 	for _, task := range t.Tasks {
 		if needed.overlap(task.Start, task.End) {
-			spans[task.Goroutine] = append(spans[task.Goroutine], critical.Span{Interval: task.Interval, Name: task.Name, Request: task.ID != 0 && task.ID == task.Root})
+			spans[task.Goroutine] = append(spans[task.Goroutine], critical.Span{Interval: task.Interval, Name: t.Names[task.Name], Request: task.ID != 0 && task.ID == task.Root})
 		}
 	}
 	return spans
@@ -104,7 +101,7 @@ func (p *plainTrace) offer(kind subjectKind, name string, during timeline.Interv
 	if during.End <= p.from || during.End > p.to {
 		return
 	}
-	p.offered = true
+	p.requests = p.requests || kind == spanSubject
 	family := p.families.of(p.name, name)
 	if kind == spanSubject {
 		family.lengths.add(time.Duration(during.Length()))
@@ -117,7 +114,7 @@ func (p *plainTrace) offer(kind subjectKind, name string, during timeline.Interv
 func (p *plainTrace) findTasks(t *timeline.Timeline) {
 	for _, task := range t.Tasks {
 		if task.ID != 0 && task.ID == task.Root {
-			p.offer(spanSubject, task.Name, task.Interval, task.Goroutine, task.EndGoroutine)
+			p.offer(spanSubject, t.Names[task.Name], task.Interval, task.Goroutine, task.EndGoroutine)
 		}
 	}
 }

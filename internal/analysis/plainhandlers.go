@@ -9,7 +9,7 @@ import (
 	"github.com/fermata-go/fermata/internal/sys/stack"
 )
 
-// This file finds the requests of a plain Go trace that has no tasks, by the stacks of HTTP and gRPC servers.
+// This file finds the requests of a plain Go trace that are no tasks, by the stacks of HTTP and gRPC servers.
 
 // A handler is the function that serves a request, as far as one stack shows.
 type handler struct {
@@ -72,6 +72,15 @@ const fewFrames = 100
 // findHandlers finds the times in which a goroutine's stacks were all in a handler. A call that is neither
 // interrupted nor waits leaves no stack, and is not seen. One that began before the trace has no known length.
 func (p *plainTrace) findHandlers(t *timeline.Timeline) {
+	if !t.HasStack(func(s *timeline.Stack) bool { return p.handlerAt(s).name != "" }) {
+		return
+	}
+	tasks := map[timeline.GoID]windows{} // those of one goroutine follow each other
+	for _, task := range t.Tasks {
+		if task.ID != 0 && task.ID == task.Root {
+			tasks[task.Goroutine] = append(tasks[task.Goroutine], task.Interval)
+		}
+	}
 	for _, g := range t.Goroutines {
 		var serving handler
 		var start int64
@@ -92,7 +101,7 @@ func (p *plainTrace) findHandlers(t *timeline.Timeline) {
 				if s.State == timeline.Running {
 					end = t.EndOf(g, i)
 				}
-				if serving.name != "" && sawStart {
+				if serving.name != "" && sawStart && !tasks[g.ID].overlap(start, end) {
 					p.offer(spanSubject, serving.name, timeline.Interval{Start: start, End: end}, g.ID, g.ID)
 				}
 				serving, sawStart = handler{}, true

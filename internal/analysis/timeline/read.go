@@ -22,7 +22,7 @@ const batchSize = 1024
 func Read(ctx context.Context, in io.Reader, module string, sofar func(*Timeline)) (*Timeline, error) {
 	b := &builder{
 		Timeline: &Timeline{Goroutines: map[GoID]*Goroutine{}, Stacks: newStacks(module)},
-		stackIDs: map[trace.Stack]StackID{}, tasks: map[trace.TaskID]Task{}, regions: map[GoID][]Task{}, sofar: sofar,
+		stackIDs: map[trace.Stack]StackID{}, tasks: map[trace.TaskID]Task{}, regions: map[GoID][]Task{}, names: map[string]NameID{}, sofar: sofar,
 	}
 	full, empty := make(chan []trace.Event, 8), make(chan []trace.Event, 10)
 	ctx, cancel := context.WithCancel(ctx)
@@ -101,6 +101,7 @@ type builder struct {
 	stackIDs map[trace.Stack]StackID // of this generation
 	tasks    map[trace.TaskID]Task   // that have begun
 	regions  map[GoID][]Task
+	names    map[string]NameID
 	stop     WorldStop // that has begun
 	heap     uint64
 	pending  bool // a generation has ended, and sofar has not been told
@@ -288,6 +289,9 @@ func (b *builder) endRunning(g *Goroutine, next *Segment, reason string) {
 	}
 	if last := g.last(); next.Stack != 0 {
 		last.Stack, last.Interrupted = next.Stack, reason == "preempted" // where it chose to yield says nothing of where it ran
+		if last.Interrupted && next.State == Runnable {
+			last.Stack = b.ranAt(next.Stack)
+		}
 	}
 }
 
@@ -408,6 +412,22 @@ func (b *builder) addRange(e *trace.Event, begins bool) {
 	}
 }
 
+// maxNames bounds the names of tasks, should a program put ids in them. The rest share one.
+const maxNames = 1 << 16
+
+func (b *builder) nameID(name string) NameID {
+	id, known := b.names[name]
+	if !known && len(b.names) >= maxNames {
+		name = "(others)"
+		id, known = b.names[name]
+	}
+	if !known {
+		id, b.Names = NameID(len(b.Names)), append(b.Names, strings.TrimRight(name, " "))
+		b.names[name] = id
+	}
+	return id
+}
+
 // maxOpenTasks bounds the tasks that never end, and maxRegions how deeply regions nest.
 const maxOpenTasks, maxRegions = 1 << 20, 64
 
@@ -416,7 +436,7 @@ func (b *builder) addTask(e *trace.Event, kind trace.EventKind) {
 	switch open := b.regions[id]; {
 	case kind == trace.EventTaskBegin && len(b.tasks) < maxOpenTasks:
 		t := e.Task()
-		task := Task{Interval: Interval{Start: b.End}, Name: t.Type, ID: uint64(t.ID), Root: uint64(t.ID), Goroutine: id}
+		task := Task{Interval: Interval{Start: b.End}, Name: b.nameID(t.Type), ID: uint64(t.ID), Root: uint64(t.ID), Goroutine: id}
 		if t.Parent != trace.NoTask && t.Parent != trace.BackgroundTask {
 			task.Root = b.tasks[t.Parent].Root // 0 if that began before the trace
 		}
@@ -428,8 +448,8 @@ func (b *builder) addTask(e *trace.Event, kind trace.EventKind) {
 			b.Tasks = push(b.Tasks, task)
 		}
 	case kind == trace.EventRegionBegin && len(open) < maxRegions:
-		b.regions[id] = append(open, Task{Interval: Interval{Start: b.End}, Name: e.Region().Type, Goroutine: id, EndGoroutine: id})
-	case kind == trace.EventRegionEnd && len(open) > 0 && open[len(open)-1].Name == e.Region().Type:
+		b.regions[id] = append(open, Task{Interval: Interval{Start: b.End}, Name: b.nameID(e.Region().Type), Goroutine: id, EndGoroutine: id})
+	case kind == trace.EventRegionEnd && len(open) > 0 && open[len(open)-1].Name == b.nameID(e.Region().Type):
 		region := open[len(open)-1]
 		region.End = b.End
 		b.Tasks, b.regions[id] = push(b.Tasks, region), open[:len(open)-1]

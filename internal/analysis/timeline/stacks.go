@@ -27,6 +27,7 @@ type Stack struct {
 	Shortest     int64  // of its waits
 	EndedByTimer bool   // a wait here has been, or by the network
 	woke         []StackID
+	ranAt        StackID // see [Stacks.ranAt]; 0 until that is asked
 
 	// These are set by [Stacks.Classify].
 	// Named is the frames to tell a person of: the program's own, or else its dependencies', or else Go's.
@@ -92,6 +93,9 @@ func newStacks(module string) Stacks {
 // Stack returns the stack with an id.
 func (t *Stacks) Stack(id StackID) *Stack { return t.all[id] }
 
+// HasStack reports whether matches is true of any stack.
+func (t *Stacks) HasStack(matches func(*Stack) bool) bool { return slices.ContainsFunc(t.all, matches) }
+
 func (t *Stacks) intern(s trace.Stack) StackID {
 	t.key = t.key[:0]
 	for f := range s.Frames() {
@@ -113,6 +117,21 @@ func (t *Stacks) intern(s trace.Stack) StackID {
 	added.Primitive = added.findPrimitive()
 	t.all, t.byAddress[string(t.key)] = append(t.all, added), added.ID
 	return added.ID
+}
+
+// ranAt returns where a goroutine was running that was preempted at a stack. Where a signal cannot stop it, as
+// in a long copy, it stops on entering the next function, which has then had no part in the time.
+func (t *Stacks) ranAt(id StackID) StackID {
+	s := t.all[id]
+	if s.ranAt != 0 {
+		return s.ranAt
+	}
+	s.ranAt = id
+	if len(s.Frames) > 1 && !isPlumbing(s.Frames[0].Function) && len(t.all) < maxStacks {
+		s.ranAt = StackID(len(t.all))
+		t.all = append(t.all, &Stack{ID: s.ranAt, Frames: s.Frames[1:], Shortest: math.MaxInt64})
+	}
+	return s.ranAt
 }
 
 // share keeps one copy of a text, which each generation has its own of.

@@ -111,10 +111,13 @@ type Silence struct {
 // minSilence is above Go's time slice.
 const minSilence = int64(15 * time.Millisecond)
 
+// A NameID is an index of a timeline's Names. Tasks hold no pointer, so that the collector need not scan millions.
+type NameID uint32
+
 // A Task is a task or a region of package runtime/trace.
 type Task struct {
 	Interval
-	Name                    string
+	Name                    NameID
 	ID, Root                uint64 // both are 0 for a region
 	Goroutine, EndGoroutine GoID
 }
@@ -135,6 +138,7 @@ type Timeline struct {
 	Cycles     []Cycle // the last may be in progress, and ends at the greatest time
 	Silences   []Silence
 	Tasks      []Task // that have ended, in that order
+	Names      []string
 
 	segments int
 }
@@ -166,9 +170,7 @@ func (t *Timeline) Forget(before int64) {
 			delete(t.Goroutines, id)
 			continue
 		}
-		if first > 0 {
-			g.Segments = slices.Clone(g.Segments[first:])
-		}
+		g.Segments = dropFirst(g.Segments, first)
 		t.segments += len(g.Segments)
 	}
 	for i, runs := range t.Processors {
@@ -183,11 +185,16 @@ func (t *Timeline) Forget(before int64) {
 
 func (i Interval) end() int64 { return i.End }
 
-// forget returns a copy of items, which are in the order of their ends, without those that ended before a time.
+// forget returns items, which are in the order of their ends, without those that ended before a time.
 func forget[T interface{ end() int64 }](items []T, before int64) []T {
 	first, _ := slices.BinarySearchFunc(items, before, func(item T, t int64) int { return cmp.Compare(item.end(), t) })
-	if first == 0 {
-		return items
+	return dropFirst(items, first)
+}
+
+// dropFirst keeps a list's memory, which a busy goroutine will fill again, unless the list has become far shorter.
+func dropFirst[T any](items []T, n int) []T {
+	if len(items)-n < cap(items)/8 {
+		return slices.Clone(items[n:])
 	}
-	return slices.Clone(items[first:])
+	return slices.Delete(items, 0, n)
 }
