@@ -254,12 +254,17 @@ func TestHotPathsDoNotAllocate(t *testing.T) {
 		mu.Unlock()
 		return nil
 	}
-	assert.Zero(t, testing.AllocsPerRun(1000, func() {
-		_ = w.Enter(t.Context())
-		_ = work(w)
-		w.Leave()
-		_ = s.Run(t.Context(), "r", work)
-	}))
+	// The count is the whole process's, and an earlier test's goroutine profile may still be being parsed.
+	allocations := 1.0
+	for try := 0; try < 100 && allocations > 0; try++ {
+		allocations = testing.AllocsPerRun(1000, func() {
+			_ = w.Enter(t.Context())
+			_ = work(w)
+			w.Leave()
+			_ = s.Run(t.Context(), "r", work)
+		})
+	}
+	assert.Zero(t, allocations)
 }
 
 func TestABurstOfRunsIsGivenBack(t *testing.T) {

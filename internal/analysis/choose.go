@@ -19,7 +19,7 @@ import (
 
 const (
 	// maxSubjects bounds the slow requests that are explained, and maxOfName those of one name.
-	maxSubjects = 2000
+	maxSubjects = 500
 	maxOfName   = 1000
 	// maxOthers is how many requests are explained that have no span, unless more incidents are asked for.
 	maxOthers = 64
@@ -206,8 +206,11 @@ func (c *chooser) add(r event.Record) {
 		if slow := f.Reason == catalog.ReasonSlow && f.Usual > 0; (slow || f.Reason == catalog.ReasonPaused) && len(c.notable) < maxNotable {
 			c.notable[r.SpanContext().SpanID()] = true
 		}
+		if f.Reason == catalog.ReasonOverdue { // a stream has nothing else of a request that never ended
+			c.addOpen(r, catalog.InProgressFields{Kind: catalog.OpenRequest, Name: f.Name, Goroutine: f.Goroutine})
+		}
 	case role == openRole:
-		c.addOpen(r)
+		c.addOpen(r, catalog.InProgress.Decode(r))
 	case role.ofAWorker():
 		c.addEvent(r, role)
 	}
@@ -238,6 +241,7 @@ func (c *chooser) addSpan(r event.Record) {
 	s := c.newSubject(spanSubject, r)
 	s.name, s.parent = c.texts.copy(name), f.ParentID()
 	s.goroutine, s.endGoroutine = timeline.GoID(f.Goroutine), timeline.GoID(cmp.Or(f.EndGoroutine, f.Goroutine))
+	s.failed = f.Status == catalog.StatusError
 	s.served = f.Kind == trace.SpanKindServer.String() || f.Kind == trace.SpanKindConsumer.String()
 	if !asked {
 		family.longest.offer(s)
@@ -249,8 +253,7 @@ func (c *chooser) addSpan(r event.Record) {
 	}
 }
 
-func (c *chooser) addOpen(r event.Record) {
-	f := catalog.InProgress.Decode(r)
+func (c *chooser) addOpen(r event.Record, f catalog.InProgressFields) {
 	if f.Kind != catalog.OpenRequest || c.isOfOne() && c.Trace != r.TraceID() || c.ended[r.SpanContext().SpanID()] || len(c.open) >= maxNotable {
 		return
 	}

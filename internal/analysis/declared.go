@@ -27,6 +27,7 @@ func (s *subject) reasonOf(p Part) reason {
 	switch {
 	case p.phase == arriving && p.stop.culprit() != nil:
 		quote(p.stop.culprit().judge(p.stop), "waiting for a late worker.")
+		r.key = string(r.cause) + p.stop.culprit().Worker // the line that it is caught at varies
 	case p.phase == operating:
 		quote(p.stop.longOperation(), "waiting for a stop's function.")
 	case p.Kind == Paused:

@@ -110,6 +110,8 @@ func (q *Question) nothingFound(src *source.Source, incomplete error) error {
 	}
 	if src.Empty() && q.isOfOne() {
 		message = "a plain Go trace has no trace ids and no stops; leave the flag out, or give --from and --to"
+	} else if src.Empty() && (q.From.text != "" || q.To.text != "") {
+		message = "the Go trace has nothing to explain in that window"
 	} else if src.Empty() {
 		message = "the Go trace has no task, no request, and no wait of a millisecond or more that anyone was waiting on"
 	}
@@ -136,15 +138,22 @@ func (s *subject) newExplanation(reasons []reason) *Explanation {
 	if len(e.reasons) > 0 {
 		e.reasons[0].Time = rest // shares of a wait are rounded
 	}
+	small := Part{Kind: Others}
 	for i, r := range e.reasons {
-		if i <= maxParts {
+		if i < maxParts && r.Time >= e.Length/minPartShare {
 			e.Parts = append(e.Parts, r.Part)
 		} else {
-			e.Parts[maxParts] = Part{Kind: Others, What: fmt.Sprintf("%d smaller parts", i-maxParts+1), Time: e.Parts[maxParts].Time + r.Time}
+			small.Time += r.Time
 		}
+	}
+	if left := len(e.reasons) - len(e.Parts); left == 1 {
+		e.Parts = append(e.Parts, e.reasons[len(e.Parts)].Part)
+	} else if left > 1 {
+		small.What = fmt.Sprintf("%d smaller parts", left)
+		e.Parts = append(e.Parts, small)
 	}
 	return e
 }
 
-// maxParts is how many parts are listed by themselves.
-const maxParts = 12
+// maxParts is how many parts are listed by themselves, of those that have one part in minPartShare of the time.
+const maxParts, minPartShare = 12, 200

@@ -26,6 +26,8 @@ const (
 	// incident that cost more, and before the machine's noise. A service's background jobs are not listed.
 	routineRank  = 150 * time.Millisecond
 	allClearRank = time.Duration(1)
+	// hungTime is the age from which a request in progress is listed, though it may be a stream or a job.
+	hungTime = 5 * time.Second
 )
 
 // A queue is the lock or pool that a reason waited for.
@@ -93,7 +95,7 @@ func (i *Incident) add(e *Explanation, othersAreServed bool) {
 	switch {
 	case e.Verdict.Cause == NothingWrong:
 		i.rank = allClearRank
-	case e.isRoutine() && !s.served && othersAreServed:
+	case e.isRoutine() && !s.served && othersAreServed && (!s.open || e.Length < hungTime):
 	case e.isRoutine():
 		i.rank = max(i.rank, min(routineRank, e.Length))
 	default:
@@ -161,8 +163,12 @@ func chooseIncidents(all []*Explanation, q *Question) (chosen []Explanation) {
 			return cmp.Or(cmp.Compare(b.subject.kind, a.subject.kind), cmp.Compare(b.Length, a.Length))
 		})
 	}
+	told := map[string]bool{}
 	for _, e := range rest {
-		chosen = append(chosen, *e)
+		if e.subject.kind == taskSubject && e.Traced && told[e.Subject+e.key] {
+			continue
+		}
+		chosen, told[e.Subject+e.key] = append(chosen, *e), true
 	}
 	return chosen
 }

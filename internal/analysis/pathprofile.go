@@ -1,6 +1,7 @@
 package analysis
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -13,11 +14,12 @@ import (
 	"github.com/fermata-go/fermata/internal/sys/stack"
 )
 
-// stateFrames stand in a profile for what a step's innermost function was doing.
-var stateFrames = map[critical.Kind]string{
-	critical.Untraced: "(not in Go's trace)", critical.Runnable: "(waiting for a processor)", critical.Collecting: "(garbage collector)",
-	critical.WorldStopped: "(Go's world stopped)", critical.Frozen: "(process frozen)", critical.Throttled: "(throttled)",
-	critical.Starved: "(no processor from the kernel)", critical.Declared: "(Fermata's pause or queue)",
+// stateWords say in a profile what a step's innermost function was doing, other than computing.
+var stateWords = map[critical.Kind]string{
+	critical.Untraced: "not in Go's trace", critical.Sleeping: "timer", critical.GivenUp: "no answer", critical.Network: "network",
+	critical.Syscall: "system call", critical.Blocked: "waiting", critical.Runnable: "waiting for a processor", critical.Collecting: "garbage collector",
+	critical.WorldStopped: "Go's world stopped", critical.Frozen: "process frozen", critical.Throttled: "throttled",
+	critical.Starved: "no processor from the kernel", critical.Declared: "Fermata's pause or queue",
 }
 
 // maxChain bounds the goroutines whose stacks make up one sample's.
@@ -46,6 +48,12 @@ func ReadPaths(ctx context.Context, src *source.Source, q Question) (Samples, er
 	samples := Samples{Views: map[View][]*Sample{}, filtered: map[View]bool{Path: len(order) > 0}}
 	byText := map[string]*Sample{}
 	for _, s := range order {
+		// The other end of a call would count the same time again.
+		if slices.ContainsFunc(order, func(outer *subject) bool {
+			return s.trace != (TraceID{}) && outer.trace == s.trace && outer.length() > s.length() && outer.overlaps(s.start, s.end, 0)
+		}) {
+			continue
+		}
 		for key, amount := range byRequest[s] {
 			frames := key.frames()
 			text := fmt.Sprint(frames)
@@ -75,22 +83,27 @@ func sumSteps(steps []critical.Step) map[pathKey]float64 {
 	return sums
 }
 
+// frames returns the program's own calls, and a library's only where that computed. A wait is a call of its own, named for its place.
 func (k pathKey) frames() (frames []stack.Frame) {
-	if name := stateFrames[k.kind]; name != "" {
-		frames = append(frames, stack.Frame{Function: name})
-	}
-	for _, s := range k.stacks {
-		if s == nil {
+	own := slices.ContainsFunc(k.stacks[:], func(s *timeline.Stack) bool { return s != nil && s.Own })
+	for depth, s := range k.stacks {
+		if s == nil || own && !s.Own && (depth > 0 || k.kind != critical.Computing) {
 			continue
 		}
-		// The calls by which the runtime interrupts or parks a goroutine are not what it was doing.
-		first := slices.IndexFunc(s.Frames, func(f stack.Frame) bool {
-			return !strings.HasPrefix(f.Function, "runtime.asyncPreempt") && f.Function != "runtime.gopark"
-		})
-		frames = append(frames, s.Frames[max(first, 0):]...)
+		for i, f := range s.Frames {
+			computes := depth == 0 && k.kind == critical.Computing && i < s.Named[0] && !strings.HasPrefix(f.Function, "runtime.asyncPreempt")
+			if computes || slices.Contains(s.Named, i) {
+				frames = append(frames, f)
+			}
+		}
 	}
 	if len(frames) == 0 {
-		return []stack.Frame{{Function: "(no stack)"}}
+		return []stack.Frame{{Function: "(" + cmp.Or(stateWords[k.kind], "no stack") + ")"}}
+	}
+	if words := stateWords[k.kind]; words != "" {
+		wait := frames[0]
+		wait.Function += " (" + words + ")"
+		return slices.Insert(frames, 0, wait)
 	}
 	return frames
 }

@@ -37,10 +37,11 @@ type subject struct {
 	usual                   time.Duration // 0 if that is not known
 	served                  bool          // it serves a client or a queue, and is no background job
 	open                    bool          // it has yet to end
-	notable                 bool          // the service found it slow or paused
-	typical                 bool          // it is explained only to compare others with
-	companion               bool          // or only as the other end of a call
-	unseen                  int           // slow requests that were passed over, for their number
+	failed                  bool
+	notable                 bool // the service found it slow or paused
+	typical                 bool // it is explained only to compare others with
+	companion               bool // or only as the other end of a call
+	unseen                  int  // slow requests that were passed over, for their number
 
 	lacks lack // why Go's trace does not explain it, if that is so
 

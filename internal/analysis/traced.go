@@ -45,7 +45,7 @@ func (r *runEvidence) explain(ctx context.Context, info format.Info, q *Question
 		if e == nil && s.typical {
 			continue
 		}
-		if e == nil || e.unexplained() > e.Length*9/10 {
+		if e == nil || e.unexplained() > e.Length*9/10 && !e.isLongTraced() {
 			e = s.explainEvents()
 		}
 		e.Surroundings, e.Caveats = s.surroundings(), s.caveats(info, e.Traced)

@@ -130,20 +130,41 @@ const (
 // cause count together. It returns nil if no cause has a good share.
 func (e *Explanation) leading() (main *reason, others []*reason) {
 	var ranked []*reason
+	var collector *reason // it delays a request in several ways, which are told as one
 	byCause := map[Cause]time.Duration{}
 	for i := range e.reasons {
 		r := &e.reasons[i]
-		ranked = append(ranked, r)
 		byCause[r.cause] += r.excess()
+		switch {
+		case r.cause != Collector:
+			ranked = append(ranked, r)
+		case collector == nil:
+			collector = new(*r)
+			ranked = append(ranked, collector)
+		default:
+			collector.Time, collector.usual.time = collector.Time+r.Time, collector.usual.time+r.usual.time
+		}
 	}
 	slices.SortStableFunc(ranked, func(a, b *reason) int { return cmp.Compare(b.excess(), a.excess()) })
-	share := func(d time.Duration) float64 { return float64(d) / float64(e.Length) }
+	whole := e.Length
+	if e.isLongTraced() {
+		whole -= e.unexplained()
+		byCause[Unknown] -= e.unexplained()
+	}
+	share := func(d time.Duration) float64 { return float64(d) / float64(whole) }
+	// A busy machine stretches whatever a request does. It is the cause only of one that would not be slow without it.
+	if rest := whole - byCause[BusyMachine]; byCause[BusyMachine] > 0 && byCause[BusyMachine] < whole*3/4 && rest >= max(longRequest, slowFactor*e.Usual) {
+		whole = rest
+		slices.SortStableFunc(ranked, func(a, b *reason) int { return compareBools(a.cause == BusyMachine, b.cause == BusyMachine) })
+	}
 	for _, r := range ranked {
 		// What is known comes before what is not, unless that is most of the time.
 		known := r.cause != Unknown && share(byCause[Unknown]) < 0.6
-		if main == nil && known && (share(r.excess()) >= mainShare || share(byCause[r.cause]) >= 0.5) {
+		switch {
+		case main == nil && known && (share(r.excess()) >= mainShare || share(byCause[r.cause]) >= 0.5):
 			main = r
-		} else if len(others) < 2 && (share(r.excess()) >= secondShare || main != nil && share(main.excess()) < mainShare && r.cause == main.cause) {
+		case len(others) < 2 && (share(r.excess()) >= secondShare || main != nil && share(main.excess()) < mainShare && r.cause == main.cause),
+			len(others) < 4 && main != nil && main.count >= manyCalls && r.count >= manyCalls && share(r.excess()) >= secondShare/2: // a loop's other steps
 			others = append(others, r)
 		}
 	}
@@ -151,6 +172,22 @@ func (e *Explanation) leading() (main *reason, others []*reason) {
 		others = ranked[:min(len(ranked), 2)]
 	}
 	return main, others
+}
+
+// compareBools puts false first.
+func compareBools(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return 1
+	}
+	return -1
+}
+
+// isLongTraced reports whether Go's trace has enough of a very long request to judge that part by itself.
+func (e *Explanation) isLongTraced() bool {
+	return e.Traced && e.Length-e.unexplained() >= 2*time.Second
 }
 
 // judge gives the verdict, once. answers has the requests at the other ends of calls, by the call's span.
@@ -179,21 +216,14 @@ func (e *Explanation) judge(answers map[[8]byte]*Explanation) {
 	} else {
 		v.Cause, v.Next, e.key = main.cause, main.next, e.subject.run+main.key
 	}
-	total := main.Time
-	others = slices.DeleteFunc(others, func(r *reason) bool { // the collector delays a request in several ways
-		same := r.cause == Collector && main.cause == Collector
-		if same {
-			total += r.Time
-		}
-		return same
-	})
-	sentences = append(sentences, fmt.Sprintf("%s of %s %s", text.Duration(total), length, main.text))
-	answer := answers[main.call]
+	sentences = append(sentences, fmt.Sprintf("%s of %s %s", text.Duration(main.Time), length, main.text))
+	answer, comparison := answers[main.call], e.comparison(main)
 	if answer != nil {
 		answer.judge(answers) // it gets no verdict here only if spans are their own ancestors
 	}
 	if answer != nil && answer.Verdict.Text != "" && answer.Length >= main.Time/2 && v.Cause != Unknown {
-		sentences = append(sentences, fmt.Sprintf("That call was %s%s: %s", answer.Subject, with(" in ", answer.Service), answer.Verdict.Text))
+		sentences = append(sentences, comparison, fmt.Sprintf("That call was %s%s: %s", answer.Subject, with(" in ", answer.Service), answer.Verdict.Text))
+		comparison = ""
 		if cause := answer.Verdict.Cause; cause != Unknown && cause != NothingWrong && (main.cause == SlowCall || main.cause == Timeout) {
 			v.Next, e.key = answer.Verdict.Next, answer.key
 		}
@@ -201,7 +231,7 @@ func (e *Explanation) judge(answers map[[8]byte]*Explanation) {
 	for _, r := range others {
 		sentences = append(sentences, fmt.Sprintf("Another %s %s", text.Duration(r.Time), r.text))
 	}
-	sentences = append(sentences, e.comparison(main), main.others)
+	sentences = append(sentences, comparison, main.others)
 	if main.untraced || main.Kind == Unexplained {
 		sentences, v.Next = append(sentences, e.meanwhile(), e.subject.lacks.why), e.subject.lacks.next
 	}
@@ -223,6 +253,9 @@ func (e *Explanation) isUntroubled(main *reason) bool {
 
 func (e *Explanation) allClear(main *reason) Verdict {
 	words := fmt.Sprintf("Nothing stands out in its %s.", text.Duration(e.Length))
+	if e.subject.failed {
+		words = fmt.Sprintf("It failed, but was not slow: nothing stands out in its %s.", text.Duration(e.Length))
+	}
 	if e.Usual > 0 {
 		words += fmt.Sprintf(" Usually %s.", text.Duration(e.Usual))
 	}

@@ -139,6 +139,9 @@ func (w wording) ofGoroutine(f *critical.Finding) reason {
 	}
 	switch f.Kind {
 	case critical.Computing:
+		if !f.Sampled {
+			library = ""
+		}
 		r.Kind, r.cause, r.text = Running, Computing, "computing"+with(" in ", place)+with(", mostly in ", library)+inSpan
 		r.next = "Make " + name + " do less, or keep its result; fermata profile --slow shows where the time goes."
 		if place == "" {
@@ -171,7 +174,7 @@ func (w wording) ofGoroutine(f *critical.Finding) reason {
 		r.next = "Find why " + cmp.Or(span, library, "the wait in "+name) + " got no answer, or give it less time."
 	case critical.Network:
 		r.Kind, r.cause, r.text = Calling, SlowCall, "waiting for "+cmp.Or(span, "the network")+in
-		r.next = "Look at whatever answers " + cmp.Or(span, "the call in "+name) + ": the time went there, or on the way."
+		r.next = "Look at whatever answers " + cmp.Or(span, "the call") + " in " + name + ": the time went there, or on the way."
 	case critical.Syscall:
 		r.Kind, r.cause, r.text = InSystem, SystemCall, "in "+systemCall(f)+times(f.Waits)+in+inSpan
 		if strings.HasPrefix(library, "exec.") {

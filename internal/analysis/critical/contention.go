@@ -137,6 +137,12 @@ func (w *walker) addHandOver(waker *timeline.Goroutine, wait *Wait, from int64, 
 	default:
 		wait.Queued = w.servedOthers(waker, wait)
 	}
+	// A waker that had itself been waiting for the same thing only passed it on.
+	if outer := in.wait; outer != nil && wait.level > outer.level && outer.level > outer.Outer.depth() && w.resourceAt(outer.Stack).stacks[wait.Stack.ID] && !outer.Primitive.IsPool() {
+		passed := *outer
+		w.addHold(waker.ID, wait.Release, timeline.Interval{Start: from, End: wait.End}, &passed, in)
+		return
+	}
 	if wait.Queued && !in.pooled {
 		added := w.addHolders(wait, from, in)
 		if added {
@@ -151,8 +157,8 @@ func (w *walker) servedOthers(waker *timeline.Goroutine, wait *Wait) bool {
 	r := w.resourceAt(wait.Stack)
 	// A broadcast wakes many at once, and is no queue.
 	const broadcast = int64(500 * time.Microsecond)
-	for _, wake := range r.wakes[r.after(wait.Start):max(r.after(wait.End-broadcast), r.after(wait.Start))] {
-		if wake.Waker == waker.ID || wake.Waiter == waker.ID {
+	for _, wake := range r.wakes[r.after(wait.Start):r.after(wait.End)] {
+		if wake.Waker == waker.ID && wake.End < wait.End-broadcast || wake.Waiter == waker.ID {
 			return true
 		}
 	}

@@ -22,6 +22,7 @@ type Finding struct {
 	Waits int // how many times it waited
 
 	Place     Place // where it waited or computed
+	Sampled   bool  // it was interrupted there, so that the calls within Place are known too
 	Primitive timeline.Primitive
 	Leaf      *timeline.Stack   // where the time was spent, which for a library's call may be in another goroutine
 	Through   []*timeline.Stack // Leaf, and the waits inside libraries that led to it
@@ -99,28 +100,31 @@ func (s *Step) caller() (*timeline.Stack, timeline.GoID) {
 func (s *Step) gaveUp() bool { return s.Wait != nil && s.Wait.Holder == 0 }
 
 // keyOf returns the kind and the key of the finding that a step belongs to, as seen from a level.
-func keyOf(s *Step, level int) (Kind, string) {
+func (p *Process) keyOf(s *Step, level int) (Kind, string) {
 	if s.Kind == WorldStopped && !strings.HasPrefix(s.Stop.Reason, "GC") {
-		return s.Kind, fmt.Sprint(s.Stop.Reason, s.Stop.Stack)
+		return s.Kind, p.Stack(s.Stop.Stack).Site
 	}
 	if s.Kind >= Runnable {
 		return s.Kind, ""
 	}
 	if wait := s.waitAt(level + 1); wait != nil {
-		return Contended, fmt.Sprint(wait.Primitive.IsLock(), wait.Stack.Function())
+		if wait.Primitive.IsLock() {
+			return Contended, wait.Stack.Function()
+		}
+		return Contended, wait.Stack.Site
 	}
 	at, _ := s.caller()
 	switch {
 	case s.Kind == Untraced || s.Kind == Computing:
 		return s.Kind, ""
 	case s.Kind != GivenUp && at.Own && at.Named[0] > 0 && strings.HasPrefix(at.Frames[at.Named[0]-1].Function, "database/sql."):
-		return Network, functionsOf(at) // however its driver waits
+		return Network, p.functionsOf(at) // however its driver waits
 	case s.Kind == Syscall && (s.Stack.Calls("net.") >= 0 || s.Stack.Calls("net/http.") == 0):
-		return Network, functionsOf(at)
+		return Network, p.functionsOf(at)
 	case s.Kind == Network && s.Stack.Calls("os.") >= 0 && s.Stack.Calls("net.") < 0: // a pipe
-		return Syscall, functionsOf(at)
+		return Syscall, p.functionsOf(at)
 	}
-	return s.Kind, functionsOf(at)
+	return s.Kind, p.functionsOf(at)
 }
 
 // maxDetailed is how many findings are looked into. The rest are too small to be named.
@@ -133,7 +137,7 @@ func (p *Process) findings(steps []*Step, level int) (findings []*Finding) {
 	}
 	byKey := map[identity]*Finding{}
 	for _, step := range steps {
-		kind, key := keyOf(step, level)
+		kind, key := p.keyOf(step, level)
 		f := byKey[identity{kind, key}]
 		if f == nil {
 			f = &Finding{Kind: kind, Key: fmt.Sprint(kind, " ", key), Interval: step.Interval}
@@ -147,11 +151,12 @@ func (p *Process) findings(steps []*Step, level int) (findings []*Finding) {
 	slices.SortStableFunc(findings, func(a, b *Finding) int { return cmp.Compare(b.Time, a.Time) })
 	for i, f := range findings {
 		switch {
+		case level > 0 && i > 0 && f.Kind >= Contended: // of a holder, only what it did most is told
 		case f.Kind == Contended:
-			p.describeContention(f, level+1, i < maxDetailed)
+			p.describeContention(f, level+1, i < maxDetailed && f.Time >= findings[0].Time/20)
 		case f.Kind < Contended:
 			p.describeWork(f)
-		case i < maxDetailed:
+		case i < maxDetailed && f.Time >= findings[0].Time/20:
 			p.describeProcess(f)
 		}
 	}
@@ -236,6 +241,7 @@ func (*Process) placeComputing(f *Finding, all, sampled weights) {
 	switch {
 	case sampled.total() >= float64(f.Time)/3:
 		f.Place, _ = sampled.hottest()
+		f.Sampled = true
 	case len(f.steps) >= manyStops:
 		if place, amount := all.hottest(); amount >= float64(f.Time)/2 && place.Stack.Own {
 			f.Place = place
@@ -263,27 +269,27 @@ func callsAround(sleeps *Finding, findings []*Finding) *Finding {
 }
 
 // functionsOf tells stacks apart by their own functions, of which the innermost may be shared by all.
-func functionsOf(s *timeline.Stack) string {
-	var key strings.Builder
-	for _, i := range s.Named[:min(len(s.Named), 4)] {
-		key.WriteString(s.Frames[i].Function + " ")
+func (p *Process) functionsOf(s *timeline.Stack) string {
+	key, known := p.functions[s]
+	if !known {
+		for _, i := range s.Named[:min(len(s.Named), 4)] {
+			key += s.Frames[i].Function + " "
+		}
+		p.functions[s] = key
 	}
-	return key.String()
+	return key
 }
 
 // maxLevels is how far a chain of waits is followed in words.
 const maxLevels = 4
 
 func (p *Process) describeContention(f *Finding, level int, detailed bool) {
-	byHolder, keys, waits := map[string]float64{}, map[*timeline.Stack]string{}, map[int64]bool{}
+	byHolder, waits := map[string]float64{}, map[int64]bool{}
 	joins := weights{}
 	var longest *Wait
 	for _, step := range f.steps {
 		wait := step.waitAt(level)
-		if keys[wait.Release] == "" {
-			keys[wait.Release] = functionsOf(wait.Release)
-		}
-		byHolder[keys[wait.Release]] += step.Time
+		byHolder[p.functionsOf(wait.Release)] += step.Time
 		waits[wait.Start], f.Queued = true, f.Queued || wait.Queued
 		if step.Join != nil && level == 1 {
 			joins[step.Join] += step.Time
@@ -307,7 +313,7 @@ func (p *Process) describeContention(f *Finding, level int, detailed bool) {
 	var held []*Step
 	releases, holds, served := weights{}, map[*Wait]int64{}, map[string]float64{}
 	for _, step := range f.steps {
-		if wait := step.waitAt(level); keys[wait.Release] == key {
+		if wait := step.waitAt(level); p.functionsOf(wait.Release) == key {
 			held, holds[wait] = append(held, step), holds[wait]+step.Length()
 			releases[wait.Release] += step.Time
 			if request := p.spanAt(wait.Holder, step.Start+step.Length()/2, true); request != nil {

@@ -37,6 +37,8 @@ type Process struct {
 	ownCode     map[timeline.GoID]bool
 	children    map[timeline.GoID][]*timeline.Goroutine
 	allocations map[int64]weights // by allocationPeriod
+	functions   map[*timeline.Stack]string
+	spare       []Step // the last path's memory
 }
 
 // A halt is a time in which none of the program ran.
@@ -57,7 +59,7 @@ func NewProcess(t *timeline.Timeline, spans map[timeline.GoID][]Span, usages []U
 	t.Classify()
 	p := &Process{
 		Timeline: t, spans: spans, resources: map[string]*resource{}, holding: map[*resource][]lastSeen{},
-		ownCode: map[timeline.GoID]bool{}, allocations: map[int64]weights{},
+		ownCode: map[timeline.GoID]bool{}, allocations: map[int64]weights{}, functions: map[*timeline.Stack]string{},
 	}
 	for _, own := range spans {
 		slices.SortFunc(own, func(a, b Span) int { return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(b.End, a.End)) })

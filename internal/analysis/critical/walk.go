@@ -112,14 +112,16 @@ type scope struct {
 	pooled bool              // it is one of a pool's holders, which are not divided again
 }
 
-// Path returns the steps of a request, the latest first. Their times add up to its length.
+// Path returns the steps of a request, the latest first. Their times add up to its length. They are
+// valid until the next call.
 func (p *Process) Path(r *Request) []Step {
-	w := &walker{Process: p, request: r}
+	w := &walker{Process: p, request: r, steps: p.spare[:0]}
 	in := scope{until: r.End, weight: 1}
 	from, to := min(max(r.Start, p.Start), r.End), max(min(r.End, p.End), r.Start)
 	w.add(Step{Interval: timeline.Interval{Start: max(to, from), End: r.End}}, in)
 	w.walk(r.EndGoroutine, from, to, in)
 	w.add(Step{Interval: timeline.Interval{Start: r.Start, End: from}}, in)
+	p.spare = w.steps
 	return w.steps
 }
 
@@ -229,7 +231,7 @@ func (p *Process) placeOfRun(g *timeline.Goroutine, index int) (at *timeline.Sta
 		case before.State == timeline.Running && before.Interrupted: // it has most likely gone on from there
 			return p.Stack(before.Stack), true
 		case before.State == timeline.Running, before.State == timeline.InSyscall, before.State == timeline.Waiting && before.Reason < timeline.Collector:
-			return p.Stack(s.Stack), false
+			return p.Between(before.Stack, s.Stack), false
 		}
 	}
 	return p.Stack(s.Stack), false
@@ -245,7 +247,11 @@ func (w *walker) addWait(g *timeline.Goroutine, index int, step Step, in scope) 
 	}
 	in.until = min(in.until, step.End)
 	waker := w.Goroutines[ender.Other]
-	switch ending, timed := w.timedEnding(waker, wait.Release); {
+	ending, timed := w.timedEnding(waker, wait.Release)
+	if waker != nil && wait.Release.Calls("context.") >= 0 && (w.waitsInChain(waker.ID, in.wait) || step.Stack.Own && step.Stack.Innermost() != step.Stack.Function()) {
+		ending, timed = GivenUp, true // whoever cancels a library's call, or one that it has given up on, was not what that waited for
+	}
+	switch {
 	case step.Primitive == timeline.Collector || step.Primitive == timeline.Suspended || g.Segments[max(index-1, 0)].State == timeline.Assisting:
 		step.Kind = Collecting
 		w.add(step, in)

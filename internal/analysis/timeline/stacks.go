@@ -80,13 +80,14 @@ type Stacks struct {
 	classified int
 	bySite     map[string][]*Stack
 	callers    map[string]string // of each named function; "*" if it has several
+	between    map[[2]StackID]*Stack
 	key        []byte
 }
 
 func newStacks(module string) Stacks {
 	return Stacks{
 		all: []*Stack{{}}, byAddress: map[string]StackID{}, texts: map[string]string{}, module: module,
-		classified: 1, bySite: map[string][]*Stack{}, callers: map[string]string{},
+		classified: 1, bySite: map[string][]*Stack{}, callers: map[string]string{}, between: map[[2]StackID]*Stack{},
 	}
 }
 
@@ -132,6 +133,32 @@ func (t *Stacks) ranAt(id StackID) StackID {
 		t.all = append(t.all, &Stack{ID: s.ranAt, Frames: s.Frames[1:], Shortest: math.MaxInt64})
 	}
 	return s.ranAt
+}
+
+// Between returns the calls that a goroutine was in all the way from one stack to another, if any is the
+// program's own. Otherwise it returns the second stack.
+func (t *Stacks) Between(from, to StackID) *Stack {
+	key := [2]StackID{from, to}
+	if known := t.between[key]; known != nil {
+		return known
+	}
+	a, b, common := t.all[from].Frames, t.all[to].Frames, 0
+	for common < min(len(a), len(b)) && a[len(a)-1-common].Function == b[len(b)-1-common].Function {
+		common++
+		if a[len(a)-common].Line != b[len(b)-common].Line {
+			break
+		}
+	}
+	s := t.all[to]
+	if frames := b[len(b)-common:]; common < len(b) && slices.ContainsFunc(frames, t.isOwn) && len(t.all) < maxStacks {
+		s = &Stack{ID: StackID(len(t.all)), Frames: frames, Shortest: math.MaxInt64}
+		t.all = append(t.all, s)
+		t.Classify()
+	}
+	if len(t.between) < maxStacks {
+		t.between[key] = s
+	}
+	return s
 }
 
 // share keeps one copy of a text, which each generation has its own of.
@@ -276,7 +303,14 @@ func isServing(f stack.Frame) bool {
 	return strings.HasSuffix(f.Function, ".ServeHTTP") || strings.HasPrefix(f.Function, "google.golang.org/grpc.getChain")
 }
 
+// inlinedClosure matches the name of a closure whose function was inlined in others: the package, those others, and then its own.
+var inlinedClosure = regexp.MustCompile(`^(\w+\.)?(?:.*\.(?:func)?\d+|.*\(\*?\w+\)\.\w+)\.((?:\(\*?\w+\)\.)?[A-Za-z_]\w*)\.(?:func)?(\d+)$`)
+
 // Describe returns such as "query (db.go:12)".
 func Describe(f stack.Frame) string {
-	return fmt.Sprintf("%s (%s:%d)", strings.TrimPrefix(stack.ShortName(f.Function), "main."), path.Base(f.File), f.Line)
+	name := stack.ShortName(f.Function)
+	if match := inlinedClosure.FindStringSubmatch(name); match != nil && !IsClosure("."+match[2]) {
+		name = match[1] + match[2] + ".func" + match[3]
+	}
+	return fmt.Sprintf("%s (%s:%d)", strings.TrimPrefix(name, "main."), path.Base(f.File), f.Line)
 }
