@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime/trace"
 	"slices"
 	"strings"
@@ -117,13 +118,12 @@ func testRecordedTrace(t *testing.T, dump string) {
 	for _, which := range [][]string{{"--slow"}, {"--trace", id}} {
 		profile := func(order string) []string {
 			text := fermata(t, slices.Concat([]string{"profile", "--sort", order, dump}, which)...)
-			return slices.DeleteFunc(strings.Fields(text), func(word string) bool {
-				return word != "time.Sleep" && word != "main.lookUpPrice" && word != "main.refreshPrices"
-			})
+			assert.NotContains(t, text, "ServeHTTP", "libraries' calls are left out")
+			return regexp.MustCompile(`(?m)main\.(refreshPrices( \(timer\))?|lookUpPrice)$`).FindAllString(text, -1)
 		}
-		assert.Equal(t, "time.Sleep", profile("self")[0], which)
+		assert.Equal(t, "main.refreshPrices (timer)", profile("self")[0], which)
 		byTotal := profile(" Total")
-		assert.ElementsMatch(t, []string{"time.Sleep", "main.lookUpPrice", "main.refreshPrices"}, byTotal, which)
+		assert.ElementsMatch(t, []string{"main.refreshPrices (timer)", "main.lookUpPrice", "main.refreshPrices"}, byTotal, which)
 		assert.Equal(t, "main.lookUpPrice", byTotal[0], which)
 	}
 }

@@ -2,6 +2,7 @@ package critical
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"sort"
 	"strings"
@@ -191,8 +192,8 @@ type hold struct {
 }
 
 const (
-	// maxHolds is how many holds are walked for one wait. Past it, the shorter ones are sampled.
-	maxHolds = 128
+	// requestHolds is about how many holds are walked for one request. Past a wait's share of it, its shorter ones are sampled.
+	requestHolds = 64
 	// maxReleases bounds the releases that are looked at for one wait.
 	maxReleases = 20_000
 )
@@ -213,11 +214,12 @@ func (w *walker) addHolders(wait *Wait, from int64, in scope) bool {
 	}
 	wait.Queued, in.pooled = true, true
 	// Each hold stands for the multiples of stride that fall in it, when the holds are laid end to end.
+	maxHolds := math.Ceil(requestHolds * in.weight * float64(during.Length()) / float64(w.request.Length()))
 	stride, reached := float64(total)/maxHolds, 0.0
 	for _, h := range holds {
 		end := reached + float64(h.Length())
 		share := float64(h.Length()) / float64(total)
-		if len(holds) > maxHolds {
+		if float64(len(holds)) > maxHolds {
 			share = float64(int(end/stride+0.5)-int(reached/stride+0.5)) / maxHolds
 		}
 		reached = end
