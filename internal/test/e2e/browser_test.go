@@ -71,7 +71,8 @@ func newTab(t *testing.T, origin string, expected ...string) tab {
 		case *runtime.EventConsoleAPICalled:
 			faults = append(faults, fmt.Sprint("console.", e.Type))
 		case *log.EventEntryAdded:
-			if !slices.ContainsFunc(expected, func(text string) bool { return strings.Contains(e.Entry.Text, text) }) {
+			// The servers end with the test's context, while a page may still be polling.
+			if t.Context().Err() == nil && !slices.ContainsFunc(expected, func(text string) bool { return strings.Contains(e.Entry.Text, text) }) {
 				faults = append(faults, e.Entry.Text)
 			}
 		case *network.EventRequestWillBeSent:

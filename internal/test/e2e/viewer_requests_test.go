@@ -34,7 +34,7 @@ func TestAReportLeadsFromARequestToItsSpans(t *testing.T) {
 }
 
 func TestTheLivePageOfAServiceWithOnlySpans(t *testing.T) {
-	const hostile = `<img src="http://127.0.0.1:1/" onerror="console.error(1)">`
+	const hostile = `<img><script>console.error(1)</script>` // a recorded name would end at an attribute's value
 	f, err := fermata.Start(t.Context(), fermata.WithSlow(time.Hour), fermata.WithInspect(inspect.WithAuthorization(func(*http.Request) bool { return true })))
 	require.NoError(t, err)
 	defer func() { assert.NoError(t, f.Shutdown(t.Context())) }()
