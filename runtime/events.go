@@ -73,7 +73,7 @@ func (rt *Runtime) reportOpenTasks(report catalog.ReportInProgress) {
 	for _, t := range rt.Tasks() {
 		if state := t.State(); state != TaskDone {
 			fields := catalog.InProgressFields{Name: t.name, State: state.String(), Worker: t.name}
-			open = append(open, catalog.Open{Span: event.SpanContextIn(t.ctx), Since: t.accepted, Fields: fields})
+			open = append(open, catalog.Open{Span: event.SpanIn(t.ctx).SpanContext(), Since: t.accepted, Fields: fields})
 		}
 	}
 	report.Oldest(catalog.OpenTask, open)

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fermata-go/fermata/internal/test/testutil"
+	"github.com/fermata-go/fermata/internal/wake"
 	"github.com/fermata-go/fermata/runtime"
 	"github.com/fermata-go/fermata/safepoint"
 )
@@ -163,4 +164,33 @@ func TestTheRescueLeavesASuspendedTaskAlone(t *testing.T) {
 		assert.Equal(t, runtime.TaskSuspended, suspended.State())
 		assert.Zero(t, rounds.Load())
 	}, runtime.WithSlots(1))
+}
+
+// Otherwise each waiter for a plain mutex would be sliced out as soon as it owned that, and stall the next.
+func TestATaskThatIsBackFromAnUndeclaredWaitHasAFreshSlice(t *testing.T) {
+	inBubble(t, func(t *testing.T, rt *runtime.Runtime) {
+		mutex, over := make(chan struct{}), make(chan struct{})
+		var queuedAtPoll time.Duration
+		waiter := start(t, rt, "waiter", func(w *worker) error {
+			<-mutex
+			self := named(t, rt, "waiter")
+			before := self.Times().Queued
+			w.Poll()
+			queuedAtPoll = self.Times().Queued - before
+			close(over)
+			return nil
+		})
+		for range 2 {
+			start(t, rt, "busy", func(w *worker) error {
+				for !wake.Closed(over) {
+					endSlice(w)
+				}
+				return nil
+			})
+		}
+		use(50 * time.Millisecond)
+		close(mutex)
+		require.NoError(t, waiter.Wait(bg))
+		assert.Zero(t, queuedAtPoll)
+	}, runtime.WithSlots(1), runtime.WithDemand(0, 0))
 }

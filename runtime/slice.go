@@ -9,6 +9,11 @@ func (r *runner) Due(now clock.Ticks) bool {
 	r.polled.Store(true)
 	if r.stuck.Load() {
 		r.rt.mu.Lock()
+		// A task that is back from an undeclared wait has not used its slice. That wait is often for a mutex, and
+		// to slice the task out now, as it owns that, would stall the next waiter in turn, and so on for good.
+		if r.silence.waiting {
+			r.sliceEnd, r.silence = now+r.rt.sliceTicks, silence{}
+		}
 		r.rt.repay(r)
 		r.rt.startMonitor()
 		r.rt.dispatch(now, nil)

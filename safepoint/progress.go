@@ -58,7 +58,7 @@ func (s *Synchronizer) reportOpenWaits(report catalog.ReportInProgress) {
 		o.mu.Lock()
 		if o.ctx != nil { // it is read under the lock, since its owner may reuse it once the wait is over
 			fields := catalog.InProgressFields{Name: o.what, State: o.state, Worker: w.Name(), WorkerID: o.id}
-			open = append(open, catalog.Open{Span: event.SpanContextIn(o.ctx), Since: o.since, Fields: fields})
+			open = append(open, catalog.Open{Span: event.SpanIn(o.ctx).SpanContext(), Since: o.since, Fields: fields})
 		}
 		o.mu.Unlock()
 	}
@@ -72,7 +72,7 @@ func (s *Synchronizer) reportOpenOperations(report catalog.ReportInProgress) {
 			phase += ": " + strings.Join(late, ", ")
 		}
 		open = append(open, catalog.Open{
-			Span: event.SpanContextIn(set.op.ctx), Since: set.op.requestedTicks, Fields: catalog.InProgressFields{Name: set.op.name, State: phase},
+			Span: event.SpanIn(set.op.ctx).SpanContext(), Since: set.op.requestedTicks, Fields: catalog.InProgressFields{Name: set.op.name, State: phase},
 		})
 	})
 	report.Oldest(catalog.OpenOperation, open)

@@ -67,7 +67,7 @@ func TestAServiceIsExplainedFromGosTrace(t *testing.T) {
 	prices := filepath.Join(t.TempDir(), "prices.exe")
 	outputOf(t, nil, "go", "build", "-o", prices, "./testdata/prices")
 	for way, subject := range map[string]string{
-		"tasks": `^request "GET /price"$`, "func": `^request "main.servePrice"$`, "wrapped": `^request "main.servePrice"$`,
+		"tasks": `^request "GET /price"$`, "func": `^request "main.servePrice"$`, "wrapped": `^request "main.servePrice"$`, "sampled": `^request "main.main.func\d"$`,
 		"method": `^request "main.\(\*shop\).ServeHTTP"$`, "grpc": `^request "Health/Check"$`, "waits": `^wait in lookUpPrice `,
 	} {
 		t.Run(way, func(t *testing.T) {

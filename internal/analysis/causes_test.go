@@ -189,6 +189,14 @@ func purge(over *atomic.Bool) {
 	}
 }
 
+// getUntil makes a call that ends with its context.
+func getUntil(ctx context.Context, url string) {
+	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, url, nil) // the URL is a test server's
+	if response, err := http.DefaultClient.Do(request); err == nil {
+		response.Body.Close()
+	}
+}
+
 // inProgress starts a request that is not waited for.
 func (s *service) inProgress(fn func()) analysis.TraceID {
 	id := make(chan analysis.TraceID)
@@ -444,6 +452,51 @@ func TestCausesInGoTrace(t *testing.T) {
 			return ask(2*delay, delay)
 		}, finding{analysis.Sleep, `sleeping in \S+culprit.*gave up`}},
 
+		{"a hedged call whose loser is cancelled", func(s *service) analysis.TraceID {
+			urls := []string{s.peer("", func() {}), s.peer("", func() { time.Sleep(2 * delay) })}
+			ask := func(first string) analysis.TraceID {
+				return s.request(func(ctx context.Context) {
+					ctx, cancel := context.WithCancel(ctx)
+					defer cancel()
+					answers := make(chan struct{}, 2)
+					for i, url := range []string{first, urls[0]} {
+						go func() {
+							s.span(ctx, []string{"GET /primary", "GET /innocent"}[i], trace.SpanKindClient, func(ctx context.Context) { getUntil(ctx, url) })
+							answers <- struct{}{}
+						}()
+						select {
+						case <-answers:
+							return
+						case <-time.After(delay):
+						}
+					}
+				})
+			}
+			defer time.Sleep(delay / 10) // the loser ends
+			ask(s.peer("", func() { time.Sleep(delay / 10) }))
+			return ask(urls[1])
+		}, finding{analysis.Timeout, `waiting for GET /primary.*gave up`}},
+
+		{"a channel as a lock, which quick holders pass on", func(s *service) analysis.TraceID {
+			p := make(tokens, 1)
+			s.start(func(ready func()) { p.use(bg, func() { ready(); culprit(delay) }) })
+			for range 10 {
+				s.start(func(ready func()) { ready(); p.use(bg, func() {}) })
+			}
+			time.Sleep(delay / 10) // they are ahead in the queue
+			return s.request(func(context.Context) { p.use(bg, func() {}) })
+		}, finding{analysis.Pool, `sleeping in \S+culprit`}},
+
+		{"a loop of several kinds of step", func(s *service) analysis.TraceID {
+			url := s.peer("", func() { time.Sleep(delay / 20) })
+			return s.request(func(ctx context.Context) {
+				for range 12 {
+					s.fetch(ctx, "GET /stock", url)
+					culprit(delay / 100)
+				}
+			})
+		}, finding{analysis.ManyCalls, `12 calls of GET /stock.*sleeping 12 times in \S+culprit`}},
+
 		{"a forced collection", func(s *service) analysis.TraceID {
 			kept := grow(19)
 			defer goruntime.KeepAlive(kept)
@@ -476,6 +529,30 @@ func TestATaskWithNoSpanOnAPlainMutex(t *testing.T) {
 	require.NoError(t, rt.Run(bg, "reader", func(*worker) error { st.read(); return nil }))
 	require.NoError(t, rt.Close(bg))
 	finding{analysis.Lock, `rebuild .*held it.*culprit.*Do that work in \S+rebuild`}.check(t, explain(t, s.dump(), analysis.Question{Top: 1})[0])
+}
+
+func TestARequestOlderThanGosTraceIsJudgedByWhatThatHas(t *testing.T) {
+	s := serve(t)
+	_, request := s.tracer.Start(bg, "GET /", trace.WithSpanKind(trace.SpanKindServer), trace.WithTimestamp(time.Now().Add(-time.Minute)))
+	culprit(2*time.Second + delay)
+	request.End()
+	finding{analysis.Sleep, `sleeping in \S+culprit.*Go's trace has nothing`}.check(t, explain(t, s.dump(), analysis.Question{Top: 1})[0])
+}
+
+func TestAHungRequestIsExplainedFromAStream(t *testing.T) {
+	dir := t.TempDir()
+	s := serve(t, fermata.WithRecording(recording.WithDir(dir)))
+	var a account
+	s.start(func(ready func()) { a.audit(ready, s.over) })
+	id := s.inProgress(a.balance)
+	require.Eventually(t, func() bool { return s.fermata.Stats().Recording.Kept > 0 }, time.Minute, 10*time.Millisecond, "it is found overdue")
+	require.NoError(t, s.fermata.Flush(bg))
+	src, err := source.Path(dir)
+	require.NoError(t, err)
+	defer src.Close()
+	explanations, err := analysis.Explain(bg, src, &analysis.Question{Trace: id})
+	require.ErrorIs(t, err, recording.ErrIncomplete, "as after a kill")
+	finding{analysis.Lock, `so far waiting for a mutex in \S+balance`}.check(t, explanations[0])
 }
 
 func TestEveryRequestIsSlowFromTheFirst(t *testing.T) {

@@ -35,15 +35,15 @@ func (k *Kind) readWorker(ctx context.Context) (w *Worker) {
 const maxState = 1 << 10
 
 // A LocalSpan is recorded with other ids than those that it shows to propagators.
-type LocalSpan interface{ RecordedContext() trace.SpanContext }
+type LocalSpan interface{ Recorded() trace.Span }
 
-// SpanContextIn returns the ids that the span in ctx is recorded with.
-func SpanContextIn(ctx context.Context) trace.SpanContext {
+// SpanIn returns the span in ctx, with the ids that it is recorded with.
+func SpanIn(ctx context.Context) trace.Span {
 	span := trace.SpanFromContext(ctx)
 	if local, ok := span.(LocalSpan); ok {
-		return local.RecordedContext()
+		return local.Recorded()
 	}
-	return span.SpanContext()
+	return span
 }
 
 // A parentSpan is the span in the context that an event ends with.
@@ -55,7 +55,7 @@ type parentSpan struct {
 
 // read finds the span in ctx, and returns its flags and the words it needs. Both are 0 if there is none.
 func (p *parentSpan) read(ctx context.Context) (flags uint64, words int) {
-	sc := SpanContextIn(ctx)
+	sc := SpanIn(ctx).SpanContext()
 	traceID, spanID := sc.TraceID(), sc.SpanID()
 	order := binary.LittleEndian
 	p.ids = [spanWords]uint64{order.Uint64(traceID[:8]), order.Uint64(traceID[8:]), order.Uint64(spanID[:])}

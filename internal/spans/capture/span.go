@@ -193,8 +193,8 @@ func (s localSpan) SpanContext() trace.SpanContext {
 	return s.sc
 }
 
-// RecordedContext implements [event.LocalSpan].
-func (s localSpan) RecordedContext() trace.SpanContext { return s.sc }
+// Recorded implements [event.LocalSpan].
+func (s localSpan) Recorded() trace.Span { return s.span }
 
 type spanContext span
 

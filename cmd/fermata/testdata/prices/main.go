@@ -1,6 +1,6 @@
 // Prices serves quick requests, and one that waits for a lock. It writes Go's trace of that, or a recording.
 //
-//	prices tasks|func|method|wrapped|grpc|waits|recording
+//	prices tasks|func|sampled|method|wrapped|grpc|waits|recording
 package main
 
 import (
@@ -132,6 +132,16 @@ func main() {
 		otel.SetTracerProvider(sdktrace.NewTracerProvider())
 	case "func":
 		call, finishEarly = overHTTP(http.HandlerFunc(servePrice)), serveEarly()
+	case "sampled": // only the first few have a task
+		calls := 0
+		call = overHTTP(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			calls++
+			if calls <= 10 {
+				_, task := trace.NewTask(bg, "sampled")
+				defer task.End()
+			}
+			lookUpPrice()
+		}))
 	case "method":
 		call = overHTTP(new(shop))
 	case "wrapped":
