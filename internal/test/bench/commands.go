@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -12,9 +13,12 @@ import (
 	"github.com/fermata-go/fermata/tracing/inspect"
 )
 
-// discard is a backend that takes anything.
+// discard is an OTLP receiver that takes anything.
 func discard() *httptest.Server {
-	return httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
+	return httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		w.Header().Set("Content-Type", "application/x-protobuf")
+	}))
 }
 
 // wholeCommand times a run of the command, from the process's start to its end.
@@ -40,9 +44,14 @@ func commandLineRows() (rows []row) {
 			peer("on a thousand", 0, on(small)), start,
 		}})
 	}
-	for _, args := range [][]string{{"dump", "-o", os.DevNull}, {"settings"}} {
+	for _, command := range []string{"dump", "settings"} {
 		with := func(events int) trial {
 			return func() (samples []float64) {
+				args := []string{command}
+				if command == "dump" {
+					dir := must(os.MkdirTemp(scratch(), "dump"))
+					args = append(args, "-o", filepath.Join(dir, "dump.fermata"))
+				}
 				withRecorder(events, func(rec *recording.Recorder) {
 					service := httptest.NewServer(inspect.Handler(rec))
 					defer service.Close()
@@ -51,7 +60,7 @@ func commandLineRows() (rows []row) {
 				return samples
 			}
 		}
-		rows = append(rows, row{name: "Command: " + args[0] + ", of a service with 300,000 events", unit: "ns", ours: with(300_000), others: []contender{
+		rows = append(rows, row{name: "Command: " + command + ", of a service with 300,000 events", unit: "ns", ours: with(300_000), others: []contender{
 			peer("with 10", 0, with(10)), start,
 		}})
 	}
