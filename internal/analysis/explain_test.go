@@ -116,6 +116,13 @@ func grow(depth int) *node {
 	return &node{grow(depth - 1), grow(depth - 1)}
 }
 
+// litter allocates large objects for a while. Small ones would cost more than their collection under the race detector.
+func litter(w *worker) {
+	for began := time.Now(); time.Since(began) < 2*long; w.Poll() {
+		goruntime.KeepAlive(make([]*node, 1<<15))
+	}
+}
+
 // A finding is what a verdict must be.
 type finding struct {
 	cause analysis.Cause
@@ -213,12 +220,9 @@ func TestPlantedCauses(t *testing.T) {
 		{"heavy GC", func(s *scene) {
 			defer debug.SetGCPercent(debug.SetGCPercent(2))
 			kept := grow(19)
-			s.request(func(w *worker) {
-				for began := time.Now(); time.Since(began) < 2*long; w.Poll() {
-					kept.left.left = grow(10)
-				}
-			})
-		}, analysis.Unknown, `Meanwhile .*, which may have nothing to do with it`, finding{analysis.Collector, `Allocate less in analysis_test.grow`}},
+			s.request(litter)
+			goruntime.KeepAlive(kept)
+		}, analysis.Unknown, `Meanwhile .*, which may have nothing to do with it`, finding{analysis.Collector, `Allocate less in analysis_test.litter`}},
 
 		{"busy goroutines outside the library", func(s *scene) {
 			for range 8 * goruntime.GOMAXPROCS(0) {
